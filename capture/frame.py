@@ -1,0 +1,15 @@
+"""What a source yields."""
+
+from dataclasses import dataclass
+
+from .arrays import Floats, Picture
+
+
+@dataclass(frozen=True)
+class Frame:
+    index: int  # position in the input; live, dropped frames leave gaps
+    seconds: float
+    image: Picture
+    up: Floats | None = None  # unit vector against gravity in camera axes, where a sensor gave it
+    focal_hint: float | None = None  # focal length over the image's long side, from EXIF
+    held_out: bool = False  # to be posed, but never to become a keyframe

@@ -1,0 +1,54 @@
+"""Rigid poses and similarities."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .arrays import Floats, Pose
+
+
+def make_pose(rotation: Floats, translation: Floats) -> Pose:
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = rotation, translation
+    return pose
+
+
+def invert(pose: Pose) -> Pose:
+    return make_pose(pose[:3, :3].T, -pose[:3, :3].T @ pose[:3, 3])
+
+
+def transform(pose: Pose, points: Floats) -> Floats:
+    return points @ pose[:3, :3].T + pose[:3, 3]
+
+
+def normalised(vectors: Floats) -> Floats:
+    unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
+    return unit
+
+
+def look_at(eye: Floats, target: Floats) -> Pose:
+    """The world_from_camera of a level camera, in a world where +y is down."""
+    forward = normalised(target - eye)
+    right = normalised(np.cross([0.0, 1.0, 0.0], forward))
+    return make_pose(np.stack([right, np.cross(forward, right), forward], axis=1), eye)
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """x -> scale * rotation @ x + translation."""
+
+    rotation: Floats = field(default_factory=lambda: np.eye(3))
+    translation: Floats = field(default_factory=lambda: np.zeros(3))
+    scale: float = 1.0
+
+    @classmethod
+    def carrying(cls, old: Pose, new: Pose, scale: float = 1.0) -> "Similarity":
+        """What takes a camera from one world_from_camera to another, and scales its surroundings about it."""
+        rotation = new[:3, :3] @ old[:3, :3].T
+        return cls(rotation, new[:3, 3] - scale * rotation @ old[:3, 3], scale)
+
+    def points(self, points: Floats) -> Floats:
+        return self.scale * (points @ self.rotation.T) + self.translation
+
+    def pose(self, world_from_camera: Pose) -> Pose:
+        return make_pose(self.rotation @ world_from_camera[:3, :3], self.points(world_from_camera[:3, 3]))

@@ -1,0 +1,1 @@
+"""Generated walkarounds with known poses."""

@@ -1,0 +1,1 @@
+"""Online camera tracking without calibration."""

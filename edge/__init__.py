@@ -1,0 +1,1 @@
+"""The box: pipeline, scan store, server and command line."""

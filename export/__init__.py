@@ -1,0 +1,1 @@
+"""Gaussians in, bytes out."""

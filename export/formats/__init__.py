@@ -1,0 +1,1 @@
+"""Splat and mesh files."""

@@ -1,0 +1,1 @@
+"""Posed keyframes in, Gaussians out."""

@@ -1,0 +1,1 @@
+"""Where the Gaussians live and are rendered."""

@@ -1,0 +1,1 @@
+"""What to seed, fit, split and prune, and when."""

@@ -1,0 +1,11 @@
+#!/bin/sh
+# Strict mypy on the source, or on the paths named (walksplat/export).
+# The four folders only form a package under the name walksplat, so mypy runs beside a link of that name.
+set -eu
+root=$(cd "$(dirname "$0")/.." && pwd)
+linked=$(mktemp -d)
+trap 'rm -r "$linked"' EXIT
+ln -s "$root" "$linked/walksplat"
+cd "$linked"
+ -gt 0 ].*# -gt 0 ] || set -- -p walksplat.capture -p walksplat.models -p walksplat.export -p walksplat.edge walksplat/tools/*.py
+"$root/.venv/bin/mypy" --config-file "$root/pyproject.toml" --cache-dir "$root/.mypy_cache" "$@"
