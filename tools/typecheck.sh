@@ -7,5 +7,5 @@ linked=$(mktemp -d)
 trap 'rm -r "$linked"' EXIT
 ln -s "$root" "$linked/walksplat"
 cd "$linked"
- -gt 0 ].*# -gt 0 ] || set -- -p walksplat.capture -p walksplat.models -p walksplat.export -p walksplat.edge walksplat/tools/*.py
+[ $# -gt 0 ] || set -- walksplat/capture walksplat/models walksplat/export walksplat/edge walksplat/tools
 "$root/.venv/bin/mypy" --config-file "$root/pyproject.toml" --cache-dir "$root/.mypy_cache" "$@"
