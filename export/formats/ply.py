@@ -1,0 +1,120 @@
+"""The PLY layout that splat tools share. Its axes are ours."""
+
+import io
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+from numpy.typing import NDArray
+
+from ...capture.arrays import Floats
+from ...capture.atomic import replacing
+from ...capture.errors import UserError
+from ...models import harmonics
+from ...models.gaussians import Gaussians
+from .checks import check_count, drawable
+from .reading import read_with
+
+_MAX_HEADER_BYTES = 1 << 16
+_ROWS_AT_ONCE = 8192  # few enough to stay in the cache
+_BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
+_TYPES = {
+    "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
+    "int8": "i1", "uint8": "u1", "int16": "i2", "uint16": "u2", "int32": "i4", "uint32": "u4",
+    "float": "f4", "double": "f8", "float32": "f4", "float64": "f8",
+}  # fmt: skip
+_HIGHER_COUNTS = [3 * (harmonics.coefficient_count(degree) - 1) for degree in range(harmonics.MAX_DEGREE + 1)]
+
+
+def _numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}_{index}" for index in range(count)]
+
+
+def _property_names(higher: int) -> list[str]:
+    colours = _numbered("f_dc", 3) + _numbered("f_rest", higher)
+    return ["x", "y", "z", *colours, "opacity", *_numbered("scale", 3), *_numbered("rot", 4)]
+
+
+def write_ply(gaussians: Gaussians, path: Path) -> None:
+    gaussians = drawable(gaussians)
+    properties = [f"property float {name}" for name in _property_names(_HIGHER_COUNTS[gaussians.degree])]
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(gaussians)}", *properties, "end_header\n"]
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.write("\n".join(header).encode())
+        for start in range(0, len(gaussians), _ROWS_AT_ONCE):
+            part = gaussians[start : start + _ROWS_AT_ONCE]
+            by_channel = [part.sh[:, 1:, channel] for channel in range(3)]
+            columns = [part.means, part.sh[:, 0], *by_channel, part.opacity_logits, part.log_scales, part.quaternions]
+            file.write(np.column_stack(columns).astype("<f4", copy=False).tobytes())
+
+
+def read_ply(path: Path) -> Gaussians:
+    return read_with(_parse, path)
+
+
+def _parse(file: BinaryIO) -> Gaussians:
+    vertices = _read_elements(file)["vertex"]
+    names = vertices.dtype.names or ()
+    higher = sum(name.startswith("f_rest_") for name in names)
+    if higher not in _HIGHER_COUNTS:
+        raise UserError(f"its {higher} f_rest properties are not harmonics of degree 0 to {harmonics.MAX_DEGREE}")
+    if missing := [name for name in _property_names(higher) if name not in names]:
+        raise UserError(f"it holds no Gaussian splats: its vertices lack {missing[0]}")
+
+    def columns(names: list[str]) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.ascontiguousarray(structured_to_unstructured(vertices[names], np.dtype(np.float32)))
+
+    each = higher // 3
+    sh = np.empty((len(vertices), each + 1, 3), np.float32)
+    sh[:, 0] = columns(_numbered("f_dc", 3))
+    if each:
+        sh[:, 1:] = columns(_numbered("f_rest", higher)).reshape(-1, 3, each).transpose(0, 2, 1)
+    shape = columns(_numbered("scale", 3)), columns(_numbered("rot", 4))
+    return Gaussians(columns(["x", "y", "z"]), *shape, columns(["opacity"])[:, 0], sh)
+
+
+def _read_elements(file: BinaryIO) -> dict[str, NDArray[Any]]:
+    """Each element's rows, by its name."""
+    layout = _read_header(file)
+    start = file.tell()
+    held, promised = file.seek(0, io.SEEK_END) - start, sum(count * row.itemsize for count, row in layout.values())
+    if held != promised:
+        raise UserError(f"it is cut short or damaged: its header promises {promised:,} bytes, and {held:,} follow")
+    file.seek(start)
+    return {name: np.frombuffer(file.read(count * row.itemsize), row) for name, (count, row) in layout.items()}
+
+
+def _read_header(file: BinaryIO) -> dict[str, tuple[int, np.dtype[Any]]]:
+    """Each element's count and the type of its rows."""
+    start = file.read(_MAX_HEADER_BYTES)
+    if not start.startswith((b"ply\n", b"ply\r\n")):
+        raise UserError("it is not a PLY file")
+    file.seek(0)
+    order = ""
+    elements: list[tuple[str, int, list[tuple[str, str]]]] = []
+    for line in io.BytesIO(start):
+        file.seek(len(line), io.SEEK_CUR)
+        match line.decode("ascii", "replace").split():
+            case ["ply"] | ["comment" | "obj_info", *_] | []:
+                pass
+            case ["format", "ascii", _]:
+                raise UserError("it is a text PLY, and only binary ones are read")
+            case ["format", name, _] if name in _BYTE_ORDERS:
+                order = _BYTE_ORDERS[name]
+            case ["element", name, count] if count.isdigit() and len(count) < 20:
+                check_count(int(count))
+                elements.append((name, int(count), []))
+            case ["property", "list", *_]:
+                raise UserError("it holds a mesh, not Gaussian splats")
+            case ["property", kind, name] if order and elements and kind in _TYPES:
+                elements[-1][2].append((name, order + _TYPES[kind]))
+            case ["end_header"]:
+                rows = {name: (count, dict(fields)) for name, count, fields in elements if fields}
+                if "vertex" not in rows:
+                    raise UserError("it has no vertices")
+                return {name: (count, np.dtype(list(fields.items()))) for name, (count, fields) in rows.items()}
+            case _:
+                break
+    raise UserError("its header is cut short or damaged")

@@ -1,0 +1,75 @@
+"""Which way is up, from a sensor, or from how people hold cameras and build rooms."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..capture.arrays import Floats
+from ..capture.geometry import normalised
+from ..capture.keyframe import Keyframe
+from .walk import Walk
+
+_ROLL = np.radians(3)  # how far from level a whole walk's horizons are
+_ROLL_OUTLIER = np.radians(12)
+_PITCH = np.radians(35)
+_CLIMB = np.radians(12)  # of the path
+_PLANE_TILT = np.radians(1)  # of a floor or a wall that holds every anchor
+_PLANE_GATES = np.radians([25, 15, 8, 5])
+_PLANES, _PLANE_TRIALS, _PLANE_POINTS = 5, 150, 1500
+_PLANE_THICKNESS = 0.01  # over the depth at which a point was seen
+_MIN_PLANE_SHARE = 0.06
+
+
+def estimate_up(keyframes: Sequence[Keyframe]) -> Floats:
+    """The unit vector against gravity, (3,) in the world."""
+    sensed = [k.world_from_camera[:3, :3] @ k.frame.up for k in keyframes if k.frame.up is not None]
+    if sensed:
+        return normalised(np.median(sensed, axis=0))
+    if not keyframes:
+        return np.array([0.0, -1.0, 0.0])
+    walk = Walk.of(keyframes, _PLANE_POINTS)
+    rights, picture_up = walk.poses[:, :3, 0], normalised(-walk.poses[:, :3, 1].mean(axis=0))
+    steps = walk.positions - walk.positions.mean(axis=0)
+    # Each cue is a quadratic cost on the direction, so the best direction is an eigenvector.
+    loose = _along(picture_up) / _PITCH**2 + steps.T @ steps / max((steps**2).sum(), 1e-20) / _CLIMB**2
+    up = picture_up
+    for _ in range(4):
+        trust = 1 / (1 + (rights @ up / _ROLL_OUTLIER) ** 2) ** 2
+        held = loose + (rights.T * trust) @ rights / trust.sum() / _ROLL**2
+        up = _cheapest(held, picture_up)
+    planes = _planes(walk.points, walk.depths * _PLANE_THICKNESS)
+    for gate in _PLANE_GATES:
+        floors = sum(share * _along(normal) for normal, share in planes if abs(normal @ up) > np.cos(gate))
+        walls = sum(share * np.outer(normal, normal) for normal, share in planes if abs(normal @ up) < np.sin(gate))
+        up = _cheapest(held + (floors + walls) / _PLANE_TILT**2, picture_up)
+    return up
+
+
+def _along(direction: Floats) -> Floats:
+    """The cost of straying from a direction."""
+    return np.eye(3) - np.outer(direction, direction)
+
+
+def _cheapest(cost: Floats, roughly: Floats) -> Floats:
+    direction: Floats = np.linalg.eigh(cost)[1][:, 0]
+    return direction if direction @ roughly >= 0 else -direction
+
+
+def _planes(points: Floats, tolerances: Floats) -> list[tuple[Floats, float]]:
+    """The normals of the largest planes, and the share of the points on each."""
+    random, total = np.random.default_rng(0), len(points)
+    planes: list[tuple[Floats, float]] = []
+    while len(planes) < _PLANES and len(points) > max(20, _MIN_PLANE_SHARE * total):
+        a, b, c = points[random.integers(len(points), size=(3, _PLANE_TRIALS))]
+        normals = normalised(np.cross(b - a, c - a))
+        near = np.abs(normals @ points.T - (normals * a).sum(axis=1, keepdims=True)) < tolerances
+        on = near[np.argmax(near.sum(axis=1) * normals.any(axis=1))]
+        for _ in range(3):
+            if on.sum() < max(10, _MIN_PLANE_SHARE * total):
+                return planes
+            centre = points[on].mean(axis=0)
+            normal = np.linalg.eigh(np.cov(points[on].T))[1][:, 0]
+            on = np.abs((points - centre) @ normal) < tolerances
+        planes.append((normal, on.sum() / total))
+        points, tolerances = points[~on], tolerances[~on]
+    return planes
