@@ -10,14 +10,19 @@ TEMPORARY_PREFIX = ".partial-"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a sibling path, with the same suffix, to write to. It becomes `path` only if the block succeeds."""
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yields a sibling path, with the same suffix, to write to. It becomes `path` only if the block succeeds.
+
+    Without `durable` nothing waits for the disk, and the caller must `sync` later to survive a power cut.
+    """
     temporary = path.with_name(f"{TEMPORARY_PREFIX}{secrets.token_hex(6)}{path.suffix}")
     try:
         yield temporary
-        sync(temporary)
+        if durable:
+            sync(temporary)
         temporary.replace(path)
-        sync(path.parent)
+        if durable:
+            sync(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
 

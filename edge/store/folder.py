@@ -1,0 +1,201 @@
+"""A scan on disk. docs/scan-format.md describes the files."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from ...capture.arrays import Picture
+from ...capture.atomic import TEMPORARY_PREFIX, replacing
+from ...capture.errors import UserError
+from ...capture.keyframe import Keyframe
+from ...export.formats.ply import write_ply
+from ...models.gaussians import Gaussians
+from ..settings import Settings
+from . import pictures, results
+from .access import PRIVATE_FILE, PRIVATE_FOLDER, is_locked, locked
+from .journal import JOURNAL, Journal
+from .record import MAX_NAME_LENGTH, ScanRecord, State, read_record
+from .replay import replay
+from .scan import Scan
+from .swap import SAVING, Swap
+
+RECORD = "scan.json"
+_CHECKPOINT = "checkpoint.ply"
+_WRITER_LOCK = ".writer.lock"
+_RECORD_LOCK = ".record.lock"
+_CONTENT = (*results.NAMES, JOURNAL, _CHECKPOINT)
+_LOCK_TRIES, _LOCK_PAUSE_SECONDS = 10, 0.02
+
+
+class ScanFolder:
+    """Any process may read and `update`. The journal, checkpoints and `save` are for whoever is `writing()`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._swap = Swap(path, _CONTENT)
+
+    @classmethod
+    def create(cls, path: Path, settings: Settings, name: str | None = None) -> "ScanFolder":
+        """Starts a scan, overwriting nothing but an earlier attempt that kept no keyframe."""
+        folder = cls(path)
+        name = (name or path.resolve().name).encode(errors="replace").decode()[:MAX_NAME_LENGTH] or "Scan"
+        record = ScanRecord(state=State.LIVE, name=name, settings=settings)
+        folder._check_vacant()
+        path.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
+        if not any(path.iterdir()):  # a folder that holds other things keeps its own permissions
+            path.chmod(PRIVATE_FOLDER)
+        with locked(path / _RECORD_LOCK):
+            folder._check_vacant()
+            (path / JOURNAL).unlink(missing_ok=True)
+            folder._write_record(record)
+        return folder
+
+    @classmethod
+    def open(cls, path: Path) -> "ScanFolder":
+        if not (path / RECORD).is_file():
+            raise UserError(
+                f"{path} is not a scan folder: " + (f"it has no {RECORD}." if path.exists() else "it does not exist.")
+            )
+        folder = cls(path)
+        folder.record()
+        return folder
+
+    @property
+    def scene_path(self) -> Path:
+        return self.path / results.SCENE
+
+    @property
+    def thumbnail_path(self) -> Path:
+        return self.path / results.THUMBNAIL
+
+    def keyframe_path(self, index: int) -> Path:
+        """Where a keyframe's picture is, in whichever segment. It need not exist."""
+        relative = Path(pictures.IMAGES, pictures.picture_name(index))
+        path = self.path / relative
+        return path if path.exists() else next(self.path.glob(f"{results.SEGMENTS}/*/{relative}"), path)
+
+    @property
+    def has_results(self) -> bool:
+        """Whether a `save` has completed."""
+        with self.holding_still():
+            return self._holds_results()
+
+    @property
+    def has_writer(self) -> bool:
+        return is_locked(self.path / _WRITER_LOCK)
+
+    def record(self) -> ScanRecord:
+        """scan.json, with the state that is true now: a scan that nobody is writing is not running."""
+        self._swap.settle()
+        record = read_record(self.path / RECORD)
+        if not record.state.running or self.has_writer:
+            return record
+        record = read_record(self.path / RECORD)  # its writer may have ended properly just now
+        if not record.state.running:
+            return record
+        return record.changed(state=State.DONE if self.has_results else State.INTERRUPTED)
+
+    def update(self, **fields: object) -> ScanRecord:
+        """Changes some fields of scan.json. Other processes' changes to other fields are kept."""
+        with locked(self.path / _RECORD_LOCK):
+            self._write_record(read_record(self.path / RECORD).changed(**fields))
+        return self.record()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Makes the caller the scan's only writer, until the block ends or its process dies."""
+        with ExitStack() as held:
+            for _ in range(_LOCK_TRIES):  # a reader's glance at the lock holds it for a moment
+                try:
+                    held.enter_context(locked(self.path / _WRITER_LOCK, wait=False))
+                    break
+                except BlockingIOError:
+                    time.sleep(_LOCK_PAUSE_SECONDS)
+            else:
+                raise UserError(f"Another walksplat is working on {self.path}.")
+            with locked(self.path / _RECORD_LOCK):
+                for leftover in self.path.glob(f"{TEMPORARY_PREFIX}*"):
+                    leftover.unlink()
+            yield
+
+    def holding_still(self) -> AbstractContextManager[None]:
+        """No `save` replaces the files during the block, so what it reads belongs together."""
+        return self._swap.holding_still()
+
+    def journal(self) -> Journal:
+        """Starts the journal of a new scan."""
+        return Journal(self.path)
+
+    def save_checkpoint(self, gaussians: Gaussians) -> None:
+        """Keeps the largest segment's Gaussians beside the journal. They must be in the journal's world."""
+        with replacing(self.path / _CHECKPOINT) as temporary:
+            write_ply(gaussians, temporary)
+            temporary.chmod(PRIVATE_FILE)
+
+    def save(self, scan: Scan, thumbnail: Picture | None = None) -> None:
+        """Replaces the journal or the earlier results, all at once or not at all, and updates the counts."""
+        with self._swap.replacing() as staged:
+            results.write_results(scan, staged, self.keyframe_path)
+            if thumbnail is not None:
+                pictures.write_picture(thumbnail, staged / results.THUMBNAIL)
+        largest = scan.segments[0]
+        counts = dict(self.record().counts) | {
+            "posed": sum(len(segment.trajectory) for segment in scan.segments),
+            "keyframes": sum(len(segment.keyframes) for segment in scan.segments),
+            "splats": len(largest.gaussians or ()),
+            "segments": len(scan.segments),
+        }
+        self.update(counts=counts)
+
+    def load(self, images: bool = True) -> Scan:
+        """The saved scan, or else the journalled one. Without `images`, pictures are black and take no memory."""
+        with self.holding_still():
+            scan = self._load_unread()
+            if not images:
+                return scan
+            return Scan(
+                [replace(part, keyframes=list(map(self.with_picture, part.keyframes))) for part in scan.segments]
+            )
+
+    def with_picture(self, keyframe: Keyframe) -> Keyframe:
+        """Reads one picture of a scan that was loaded without them."""
+        image = pictures.read_picture(self.keyframe_path(keyframe.frame.index), keyframe.camera)
+        return replace(keyframe, frame=replace(keyframe.frame, image=image))
+
+    def _load_unread(self) -> Scan:
+        state = read_record(self.path / RECORD).state
+        if not (self.path / JOURNAL).exists():
+            return results.read_results(self.path) if state is State.DONE or self._holds_results() else Scan([])
+        segments = replay(self.path).segments
+        if segments and (self.path / _CHECKPOINT).exists():
+            segments[0] = replace(segments[0], gaussians=results.read_scene(self.path / _CHECKPOINT))
+        return Scan(segments)
+
+    def _holds_results(self) -> bool:
+        return (self.path / results.POSES).exists() or self.scene_path.exists()
+
+    def _write_record(self, record: ScanRecord) -> None:
+        with replacing(self.path / RECORD) as temporary:
+            temporary.touch(PRIVATE_FILE)
+            temporary.write_bytes(record.model_dump_json(indent=2).encode() + b"\n")
+
+    def _check_vacant(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"{self.path} is a file, and a scan needs a folder.")
+        taken = [name for name in (*_CONTENT, SAVING) if os.path.lexists(self.path / name)]
+        if (self.path / RECORD).exists():
+            if not self._is_empty_attempt(taken):
+                raise UserError(f"{self.path} holds another scan. Choose another folder.")
+        elif taken:
+            raise UserError(f"{self.path} already holds {taken[0]}, which a scan would replace. Choose another folder.")
+
+    def _is_empty_attempt(self, taken: list[str]) -> bool:
+        try:
+            state = read_record(self.path / RECORD).state
+        except UserError:
+            return False
+        has_content = set(taken) - {JOURNAL, pictures.IMAGES} or any(self.path.glob(f"{pictures.IMAGES}/*"))
+        return not (state is State.DONE or has_content or self.has_writer)

@@ -1,0 +1,117 @@
+"""scan.json: what a scan is, and how it went."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    ValidationError,
+    computed_field,
+    model_validator,
+)
+
+from ...capture.errors import UserError
+from ..settings import Settings
+from .damage import reading
+
+FORMAT = 1
+MAX_NAME_LENGTH = 200
+
+
+class State(StrEnum):
+    LIVE = "live"
+    FINISHING = "finishing"
+    DONE = "done"
+    INTERRUPTED = "interrupted"
+    FAILED = "failed"
+
+    @property
+    def running(self) -> bool:
+        return self in (State.LIVE, State.FINISHING)
+
+
+class Stored(BaseModel):
+    """Something that is kept as JSON."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Counts(Stored):
+    frames: NonNegativeInt = 0
+    posed: NonNegativeInt = 0
+    keyframes: NonNegativeInt = 0
+    splats: NonNegativeInt = 0
+    segments: NonNegativeInt = 0
+
+
+class Crop(Stored):
+    """A box in scene.ply's axes and units."""
+
+    min: tuple[float, float, float]
+    max: tuple[float, float, float]
+
+    @model_validator(mode="after")
+    def _has_volume(self) -> Self:
+        if any(low >= high for low, high in zip(self.min, self.max, strict=True)):
+            raise ValueError("min must be below max on every axis")
+        return self
+
+
+class ScanRecord(Stored):
+    format: Annotated[int, Field(ge=1, le=FORMAT)] = FORMAT
+    state: State
+    name: Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+    created: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+    settings: Settings
+    counts: Counts = Counts()
+    timings: dict[str, float] = {}  # seconds, by stage
+    device: str | None = None
+    depth_model: str | None = None
+    warnings: list[str] = []
+    problem: str | None = None  # why it failed
+    scale: Annotated[float, Field(gt=0)] | None = None  # metres per scene unit, once the user has set it
+    crop: Crop | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def size(self) -> str:
+        return "a guess: one camera cannot measure size" if self.scale is None else "set by the user"
+
+    @model_validator(mode="after")
+    def _has_usable_settings(self) -> Self:
+        counts = (self.settings.holdout, self.settings.max_size, self.settings.max_splats)
+        if any(count is not None and count < 2 for count in counts):
+            raise ValueError("a setting is out of range")
+        return self
+
+    def changed(self, **fields: object) -> "ScanRecord":
+        """A copy with other values, which are checked: they may come from a user."""
+        if unknown := fields.keys() - ScanRecord.model_fields.keys():
+            raise TypeError(f"a scan record has no {', '.join(sorted(unknown))}")
+        try:
+            return ScanRecord.model_validate(dict(self) | fields)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise UserError(
+                f"That {fault['loc'][0] if fault['loc'] else 'value'} is not valid: {fault['msg']}."
+            ) from None
+
+
+class _Versioned(BaseModel):
+    format: int
+
+
+def read_record(path: Path) -> ScanRecord:
+    with reading(path):
+        text = path.read_bytes()
+        if (version := _Versioned.model_validate_json(text).format) > FORMAT:
+            raise UserError(
+                f"{path} is in scan format {version}, and this walksplat reads format {FORMAT}: upgrade it."
+            )
+        return ScanRecord.model_validate_json(text)

@@ -1,0 +1,97 @@
+"""The files of a finished scan."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ...capture.arrays import Picture, Pose
+from ...capture.keyframe import Keyframe
+from ...export.formats.ply import read_ply, write_ply
+from ...export.formats.spz import write_spz
+from ...models.gaussians import Gaussians
+from . import colmap, pictures
+from .damage import reading
+from .scan import Scan, Segment
+from .schema import StoredPoses, StoredSegment
+
+SCENE = "scene.ply"
+POSES = "poses.json"
+SEGMENTS = "segments"
+THUMBNAIL = "thumbnail.jpg"
+_COMPRESSED_SCENE = "scene.spz"
+_TRAJECTORY = "trajectory.csv"
+_SPARSE = "sparse"
+NAMES = (SCENE, _COMPRESSED_SCENE, POSES, _TRAJECTORY, _SPARSE, SEGMENTS, THUMBNAIL, pictures.IMAGES)
+
+
+def segment_folder(root: Path, rank: int) -> Path:
+    return root / SEGMENTS / str(rank) if rank else root
+
+
+def write_results(scan: Scan, root: Path, stored_picture: Callable[[int], Path]) -> None:
+    """Fills an empty folder. Pictures that are stored already are not encoded again, so they never degrade."""
+    poses = StoredPoses(segments=[StoredSegment.of(segment) for segment in scan.segments])
+    (root / POSES).write_bytes(poses.model_dump_json().encode())
+    for rank, segment in enumerate(scan.segments):
+        _write_segment(segment, segment_folder(root, rank), stored_picture)
+
+
+def read_results(root: Path) -> Scan:
+    """The scan, with its pictures unread."""
+    with reading(root / POSES):
+        poses = StoredPoses.model_validate_json((root / POSES).read_bytes())
+    return Scan(
+        [
+            replace(
+                stored.restored(), gaussians=read_scene(segment_folder(root, rank) / SCENE) if stored.fitted else None
+            )
+            for rank, stored in enumerate(poses.segments)
+        ]
+    )
+
+
+def read_scene(path: Path) -> Gaussians:
+    with reading(path):
+        return read_ply(path)
+
+
+def _write_segment(segment: Segment, folder: Path, stored_picture: Callable[[int], Path]) -> None:
+    (folder / pictures.IMAGES).mkdir(parents=True)
+
+    def placed(keyframe: Keyframe) -> Picture:
+        image, index = keyframe.frame.image, keyframe.frame.index
+        source, target = stored_picture(index), folder / pictures.IMAGES / pictures.picture_name(index)
+        if pictures.is_unread(image):
+            image = pictures.read_picture(source, keyframe.camera)
+        if source.exists():
+            _link(source, target)
+        else:
+            pictures.write_picture(image, target)
+        return image
+
+    colmap.write_model(segment.keyframes, map(placed, segment.keyframes), folder / _SPARSE / "0")
+    _write_trajectory(segment.trajectory, folder / _TRAJECTORY)
+    if segment.gaussians is not None:
+        write_ply(segment.gaussians, folder / SCENE)
+        write_spz(segment.gaussians, folder / _COMPRESSED_SCENE)
+
+
+def _link(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:  # memory cards and shared folders have no links
+        shutil.copyfile(source, target)
+
+
+def _write_trajectory(trajectory: dict[int, tuple[float, Pose]], path: Path) -> None:
+    rows = sorted(trajectory.items())
+    poses = np.reshape([pose for _, (_, pose) in rows], (-1, 4, 4))
+    turns = Rotation.from_matrix(poses[:, :3, :3]).as_quat(canonical=True) if rows else []
+    with path.open("w") as file:
+        file.write("frame,seconds,x,y,z,qx,qy,qz,qw\n")
+        for (index, (seconds, pose)), turn in zip(rows, turns, strict=True):
+            file.write(f"{index},{seconds:.6f}," + ",".join(f"{value:.9g}" for value in (*pose[:3, 3], *turn)) + "\n")

@@ -1,0 +1,165 @@
+"""Keyframes and poses as JSON, for the journal and poses.json. Reading checks every value."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, model_validator
+
+from ...capture.arrays import Floats, Mask, Pose
+from ...capture.camera import Camera
+from ...capture.frame import Frame
+from ...capture.geometry import make_pose
+from ...capture.keyframe import Keyframe
+from . import pictures
+from .record import Stored
+from .scan import Segment
+
+_MAX_SIDE = 16384
+_MAX_DISTANCE = 1e15  # its square still fits in a float32
+_RIGID_TOLERANCE = 1e-2
+
+
+def pose_to_row(pose: Pose) -> list[float]:
+    return [float(value) for value in pose[:3].ravel()]
+
+
+def pose_from_row(row: list[float]) -> Pose:
+    matrix = np.reshape(row, (3, 4))
+    return make_pose(matrix[:, :3], matrix[:, 3])
+
+
+def _rigid(row: list[float]) -> list[float]:
+    rotation = np.reshape(row, (3, 4))[:, :3]
+    if np.abs(rotation @ rotation.T - np.eye(3)).max() > _RIGID_TOLERANCE or np.linalg.det(rotation) < 0:
+        raise ValueError("not a rigid pose")
+    return row
+
+
+def _usable(camera: Camera) -> Camera:
+    sides_fit = 0 < camera.width <= _MAX_SIDE and 0 < camera.height <= _MAX_SIDE
+    if not (sides_fit and 1 <= camera.focal < _MAX_DISTANCE and abs(camera.radial) < _MAX_DISTANCE):
+        raise ValueError("not a camera")
+    return camera
+
+
+Index = Annotated[int, Field(ge=0, lt=2**31 - 1)]
+_Side = Annotated[int, Field(gt=0, le=_MAX_SIDE)]
+_Bounded = Annotated[float, Field(gt=-_MAX_DISTANCE, lt=_MAX_DISTANCE)]
+PoseRow = Annotated[list[_Bounded], Field(min_length=12, max_length=12), AfterValidator(_rigid)]  # [R | t], by rows
+StoredCamera = Annotated[Camera, AfterValidator(_usable)]
+
+
+class _Packed(Stored):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class StoredAnchors(_Packed):
+    values: bytes  # little-endian float32 (N, 3): pixel x, pixel y, depth
+
+    @classmethod
+    def of(cls, pixels: Floats, depths: Floats) -> Self:
+        return cls(values=np.column_stack([pixels, depths]).astype("<f4").tobytes())
+
+    def restored(self) -> tuple[Floats, Floats]:
+        rows = np.frombuffer(self.values, "<f4").reshape(-1, 3).astype(np.float64)
+        return rows[:, :2], rows[:, 2]
+
+    @model_validator(mode="after")
+    def _is_finite(self) -> Self:
+        with np.errstate(invalid="ignore"):
+            if not all((np.abs(part) < _MAX_DISTANCE).all() for part in self.restored()):
+                raise ValueError("not finite")
+        return self
+
+
+class StoredMask(_Packed):
+    shape: tuple[_Side, _Side]
+    bits: bytes
+
+    @classmethod
+    def of(cls, mask: Mask) -> Self:
+        return cls(shape=mask.shape, bits=np.packbits(mask).tobytes())
+
+    def restored(self) -> Mask:
+        count = self.shape[0] * self.shape[1]
+        return np.unpackbits(np.frombuffer(self.bits, np.uint8), count=count).reshape(self.shape).astype(bool)
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if len(self.bits) != (self.shape[0] * self.shape[1] + 7) // 8:
+            raise ValueError("the wrong length")
+        return self
+
+
+class StoredKeyframe(Stored):
+    index: Index
+    seconds: float
+    segment: int
+    camera: StoredCamera
+    pose: PoseRow
+    up: Annotated[list[_Bounded], Field(min_length=3, max_length=3)] | None
+    focal_hint: PositiveFloat | None
+    anchors: StoredAnchors
+    moving: StoredMask | None
+
+    @classmethod
+    def of(cls, keyframe: Keyframe) -> Self:
+        frame = keyframe.frame
+        return cls(
+            index=frame.index,
+            seconds=frame.seconds,
+            segment=keyframe.segment,
+            camera=keyframe.camera,
+            pose=pose_to_row(keyframe.world_from_camera),
+            up=None if frame.up is None else frame.up.tolist(),
+            focal_hint=frame.focal_hint,
+            anchors=StoredAnchors.of(keyframe.anchor_pixels, keyframe.anchor_depths),
+            moving=None if keyframe.moving is None else StoredMask.of(keyframe.moving),
+        )
+
+    def restored(self) -> Keyframe:
+        """The keyframe, with its picture unread."""
+        up = None if self.up is None else np.array(self.up)
+        frame = Frame(self.index, self.seconds, pictures.unread(self.camera), up, self.focal_hint)
+        moving = None if self.moving is None else self.moving.restored()
+        return Keyframe(frame, self.segment, self.camera, pose_from_row(self.pose), *self.anchors.restored(), moving)
+
+
+class StoredSegment(Stored):
+    keyframes: Annotated[list[StoredKeyframe], Field(min_length=1)]
+    trajectory: dict[Index, tuple[float, PoseRow]]
+    fitted: bool  # whether it has a scene.ply
+
+    @classmethod
+    def of(cls, segment: Segment) -> Self:
+        return cls(
+            keyframes=[StoredKeyframe.of(keyframe) for keyframe in segment.keyframes],
+            trajectory={index: (seconds, pose_to_row(pose)) for index, (seconds, pose) in segment.trajectory.items()},
+            fitted=segment.gaussians is not None,
+        )
+
+    def restored(self) -> Segment:
+        """The segment, without its Gaussians."""
+        trajectory = {index: (seconds, pose_from_row(row)) for index, (seconds, row) in self.trajectory.items()}
+        return Segment([keyframe.restored() for keyframe in self.keyframes], trajectory)
+
+
+class StoredPoses(Stored):
+    segments: Annotated[list[StoredSegment], Field(min_length=1)]
+
+
+class StoredPlacement(Stored):
+    segment: int
+    pose: PoseRow
+    depth_scale: Annotated[float, Field(gt=0, lt=_MAX_DISTANCE)] = 1.0
+
+
+class Entry(Stored):
+    """A line of the journal. Its parts apply in this order."""
+
+    frame: tuple[Index, float] | None = None  # the index and seconds of the frame just seen
+    camera: StoredCamera
+    corrections: dict[Index, StoredPlacement] = Field(default_factory=dict)
+    keyframes: list[StoredKeyframe] = Field(default_factory=list)
+    anchors: dict[Index, StoredAnchors] = Field(default_factory=dict)
+    placements: dict[Index, StoredPlacement] = Field(default_factory=dict)

@@ -1,0 +1,70 @@
+"""Replaces a set of files and folders as one, whenever the process stops and however full the disk is.
+
+    .saving/new       being written; the old set stands
+    .saving/whole     complete and on the disk, so the swap will happen; the old set is moving to .saving/old
+    .saving/arriving  the old set is gone; the new one is moving in
+
+The folder itself never holds parts of both sets, and whoever comes next completes a swap that was cut off.
+"""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from ...capture.atomic import sync
+from .access import PRIVATE_FILE, PRIVATE_FOLDER, locked
+
+SAVING = ".saving"
+
+
+class Swap:
+    def __init__(self, folder: Path, names: Sequence[str]) -> None:
+        """`names` leave in their order and arrive in reverse, so the first is there only if all the others are."""
+        self._folder, self._names, self._work = folder, names, folder / SAVING
+        self._new, self._whole, self._arriving, self._old = (
+            self._work / stage for stage in ("new", "whole", "arriving", "old")
+        )
+
+    @contextmanager
+    def replacing(self) -> Iterator[Path]:
+        """Yields an empty folder to fill. For one writer at a time."""
+        self.settle()
+        shutil.rmtree(self._work, ignore_errors=True)
+        try:
+            for folder in (self._work, self._new, self._old):
+                folder.mkdir(PRIVATE_FOLDER)
+            yield self._new
+            for path in (*self._new.rglob("*"), self._new):
+                path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
+                sync(path)
+            self._new.rename(self._whole)
+        finally:
+            self.settle()
+            shutil.rmtree(self._work, ignore_errors=True)
+
+    def holding_still(self) -> AbstractContextManager[None]:
+        """No swap happens during the block."""
+        self.settle()
+        return locked(self._folder, shared=True)
+
+    def settle(self) -> None:
+        """Completes a swap that has begun. It only renames, which takes no room."""
+        if not (self._whole.exists() or self._arriving.exists()):
+            return
+        with locked(self._folder):
+            if self._whole.exists():
+                sync(self._work)
+                self._move(self._names, self._folder, self._old)
+                self._whole.rename(self._arriving)
+            if self._arriving.exists():
+                sync(self._work)
+                self._move(self._names[::-1], self._arriving, self._folder)
+                shutil.rmtree(self._old, ignore_errors=True)
+                self._arriving.rmdir()
+
+    def _move(self, names: Sequence[str], source: Path, target: Path) -> None:
+        for name in names:
+            if (source / name).exists():
+                (source / name).rename(target / name)
+        sync(self._folder)
