@@ -1,0 +1,113 @@
+// The body of a snapshot's part or of an update: ids to remove, then splats to set.
+
+import { decompress } from "fzstd";
+
+/** In scene.ply's axes. Each array holds `count` rows, one after another. */
+export interface Splats {
+  count: number;
+  ids: Int32Array;
+  /** x, y, z */
+  positions: Float32Array;
+  /** The natural logarithms of the three standard deviations. */
+  logScales: Float32Array;
+  /** x, y, z, w, of unit length. */
+  quaternions: Float32Array;
+  /** sRGB red, green and blue, not clipped to 0..1, then opacity. */
+  rgba: Float32Array;
+  degree: number;
+  /** The 0, 3, 8 or 15 higher coefficients, each as red, green, blue. */
+  harmonics: Float32Array;
+}
+
+const HEADER_BYTES = 34;
+const MAX_BATCH = 1 << 16;
+const MAX_SPLATS = 1 << 24;
+const MAX_DEGREE = 3;
+const MAX_WIDTH = 4;
+const PLAIN_COLUMNS = 16;
+const DIFFERENCED_COLUMNS = 9;
+const BASIS_UNIT = 127;
+
+export function decodeBatch(body: Uint8Array): { removed: Int32Array; splats: Splats } {
+  const header = new DataView(body.buffer, body.byteOffset, body.length);
+  const [removals, count, frameBytes] = [0, 4, 8].map((at) => header.getUint32(at, true));
+  const [degree, components] = [header.getUint8(12), header.getUint8(13)];
+  const steps = [14, 18, 22, 26, 30].map((at) => header.getFloat32(at, true));
+  const [scaleStep, rotationStep, opacityStep, colourStep, harmonicsStep] = steps;
+  const patternLength = 3 * ((degree + 1) ** 2 - 1);
+  const frameStart = HEADER_BYTES + components * patternLength;
+  check(Math.max(removals, count) <= MAX_BATCH && removals + count <= body.length);
+  check(degree <= MAX_DEGREE && components <= patternLength && frameStart + frameBytes <= body.length);
+
+  const lengths = Array.from({ length: PLAIN_COLUMNS + components }, (_, column) => (column ? count : removals));
+  const columns = unpackColumns(body.subarray(frameStart, frameStart + frameBytes), lengths);
+  const [removed, ids, levels, xs, ys, zs, greens, reds, blues, longest, middle, shortest, qx, qy, qz, logits] =
+    columns;
+  check([removed, ids].every((some) => some.every((id) => id >= 0 && id < MAX_SPLATS)));
+
+  const positions = new Float32Array(3 * count);
+  const logScales = new Float32Array(3 * count);
+  const quaternions = new Float32Array(4 * count);
+  const rgba = new Float32Array(4 * count);
+  for (let row = 0, unit = 1; row < count; row++) {
+    if (row === 0 || levels[row] !== levels[row - 1]) unit = 2 ** levels[row];
+    positions[3 * row] = xs[row] * unit;
+    positions[3 * row + 1] = ys[row] * unit;
+    positions[3 * row + 2] = zs[row] * unit;
+
+    const logScale = levels[row] * Math.LN2 + longest[row] * scaleStep;
+    logScales[3 * row] = logScale;
+    logScales[3 * row + 1] = logScale + middle[row] * scaleStep;
+    logScales[3 * row + 2] = logScale + (middle[row] + shortest[row]) * scaleStep;
+
+    const w = 1 / Math.sqrt(1 + (qx[row] ** 2 + qy[row] ** 2 + qz[row] ** 2) * rotationStep ** 2);
+    quaternions[4 * row] = qx[row] * rotationStep * w;
+    quaternions[4 * row + 1] = qy[row] * rotationStep * w;
+    quaternions[4 * row + 2] = qz[row] * rotationStep * w;
+    quaternions[4 * row + 3] = w;
+
+    const green = 0.5 + greens[row] * colourStep;
+    rgba[4 * row] = green + reds[row] * colourStep;
+    rgba[4 * row + 1] = green;
+    rgba[4 * row + 2] = green + blues[row] * colourStep;
+    rgba[4 * row + 3] = 1 / (1 + Math.exp(-logits[row] * opacityStep));
+  }
+
+  const basis = new Int8Array(body.buffer, body.byteOffset + HEADER_BYTES, components * patternLength);
+  const patterns = Float32Array.from(basis, (value) => (value * harmonicsStep) / BASIS_UNIT);
+  const harmonics = mixPatterns(patterns, patternLength, columns.slice(PLAIN_COLUMNS), count);
+  return { removed, splats: { count, ids, positions, logScales, quaternions, rgba, degree, harmonics } };
+}
+
+function mixPatterns(patterns: Float32Array, length: number, weights: Int32Array[], count: number): Float32Array {
+  const mixed = new Float32Array(count * length);
+  for (let row = 0; row < count; row++) {
+    for (let component = 0; component < weights.length; component++) {
+      const weight = weights[component][row];
+      if (weight === 0) continue;
+      for (let at = 0; at < length; at++) mixed[row * length + at] += weight * patterns[component * length + at];
+    }
+  }
+  return mixed;
+}
+
+function unpackColumns(frame: Uint8Array, lengths: number[]): Int32Array[] {
+  // Given a buffer, fzstd allocates nothing on the frame's word.
+  const data = new Uint8Array(lengths.reduce((sum, length) => sum + 1 + MAX_WIDTH * length, 0));
+  decompress(frame, data);
+  let start = lengths.length;
+  return lengths.map((length, index) => {
+    const column = new Int32Array(length);
+    check(data[index] <= MAX_WIDTH);
+    for (let byte = 0; byte < data[index]; byte++, start += length) {
+      for (let row = 0; row < length; row++) column[row] |= data[start + row] << (8 * byte);
+    }
+    for (let row = 0; row < length; row++) column[row] = (column[row] >>> 1) ^ -(column[row] & 1);
+    if (index < DIFFERENCED_COLUMNS) for (let row = 1; row < length; row++) column[row] += column[row - 1];
+    return column;
+  });
+}
+
+function check(sound: boolean): void {
+  if (!sound) throw new Error("The splat stream is damaged.");
+}
