@@ -1,0 +1,89 @@
+"""A walkaround whose poses and depth are known."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ..arrays import Floats, Picture, Pose
+from ..camera import Camera
+from ..frame import Frame
+from ..keyframe import Keyframe
+from .courtyard import courtyard
+from .paths import orbit
+from .render import render
+from .scene import Scene
+
+_DEMO_CAMERA = Camera(640, 360, 480.0)
+_DEMO_FRAMES = 450
+_MAX_ANCHORS = 600
+_ANCHOR_DEPTH_SPREAD = 1.05  # corners where depth jumps by more lie on an outline, not on a point of the scene
+_BT709 = 1  # FFmpeg's number for that matrix and for those primaries
+_SRGB_TRANSFER = 13
+_LIMITED_RANGE = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    scene: Scene
+    camera: Camera
+    poses: list[Pose]  # world_from_camera of each frame
+    fps: int = 30
+
+    def __len__(self) -> int:
+        return len(self.poses)
+
+    def render(self, index: int) -> tuple[Picture, Floats]:
+        return render(self.scene, self.camera, self.poses[index], index / self.fps)
+
+    def frame(self, index: int) -> Frame:
+        return Frame(index, index / self.fps, self.render(index)[0])
+
+    def frames(self) -> Iterator[Frame]:
+        return map(self.frame, range(len(self)))
+
+    def depth(self, index: int) -> Floats:
+        """Each pixel's z in camera axes, (H, W). Always finite: the sky is a dome 30 m away."""
+        return self.render(index)[1]
+
+    def keyframes(self, every: int) -> list[Keyframe]:
+        """What a perfect tracker would hand on, from frames 0, every, 2 * every and so on."""
+        return [self._keyframe(index) for index in range(0, len(self), every)]
+
+    def write_video(self, path: Path) -> None:
+        """H.264 as a phone sends it over WebRTC: baseline profile, so no B-frames, with a key frame each second."""
+        import av  # only here, so that walks can be rendered on a machine without it
+
+        with av.open(str(path), "w") as container:
+            options = {"profile": "baseline", "preset": "veryfast", "crf": "18", "g": str(self.fps)}
+            stream = container.add_stream("libx264", self.fps, options)
+            stream.width, stream.height, stream.pix_fmt = self.camera.width, self.camera.height, "yuv420p"
+            codec = stream.codec_context
+            codec.colorspace, codec.color_primaries = _BT709, _BT709
+            codec.color_trc, codec.color_range = _SRGB_TRANSFER, _LIMITED_RANGE
+            for frame in self.frames():
+                picture = av.VideoFrame.from_ndarray(frame.image, "rgb24")
+                picture = picture.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
+                picture.pts, picture.time_base = frame.index, Fraction(1, self.fps)
+                container.mux(stream.encode(picture))
+            container.mux(stream.encode())
+
+    def _keyframe(self, index: int) -> Keyframe:
+        picture, depth = self.render(index)
+        window = np.ones((3, 3), np.uint8)
+        smooth = cv2.dilate(depth, window) < _ANCHOR_DEPTH_SPREAD * cv2.erode(depth, window)
+        grey, spacing = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), max(depth.shape) / 64
+        corners = cv2.goodFeaturesToTrack(grey, _MAX_ANCHORS, 0.005, spacing, mask=smooth.astype(np.uint8))
+        pixels = np.zeros((0, 2), int) if corners is None else corners.reshape(-1, 2).astype(int)
+        depths = depth[pixels[:, 1], pixels[:, 0]].astype(float)
+        return Keyframe(
+            Frame(index, index / self.fps, picture), 0, self.camera, self.poses[index], pixels + 0.5, depths
+        )
+
+
+def demo_walk() -> Walk:
+    """Fifteen seconds, once round the still life."""
+    return Walk(courtyard(), _DEMO_CAMERA, orbit(_DEMO_FRAMES))
