@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .arrays import Floats, Picture
+from .arrays import Floats, Mask, Picture
 
 
 @dataclass(frozen=True)
@@ -13,3 +13,5 @@ class Frame:
     up: Floats | None = None  # unit vector against gravity in camera axes, where a sensor gave it
     focal_hint: float | None = None  # focal length over the image's long side, from EXIF
     held_out: bool = False  # to be posed, but never to become a keyframe
+    blank: Mask | None = None  # (H, W): true where the picture was padded to match the first frame
+    turns: int = 0  # anticlockwise quarter turns that made it match the first frame

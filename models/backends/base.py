@@ -31,35 +31,38 @@ class View:
     """An undistorted picture to fit."""
 
     photo: Picture  # uint8 (H, W, 4): RGB, and how much each pixel counts
-    inverse_depth: Floats | None = None  # (h, w, 2) at any resolution: a prior, and how much it counts
+    inverse_depth: Floats | None = None  # (h, w, 2), stretched over the photo: a prior, and how much it counts
 
 
 @dataclass(frozen=True)
 class Rates:
-    """Adam's step sizes."""
+    """Step sizes for Adam, whose bias correction counts each Gaussian's own steps."""
 
-    means: float
+    means: float  # as a share of each one's z in this view
     log_scales: float
     quaternions: float
     opacity_logits: float
     colours: float  # the first harmonic
-    harmonics: float  # the others
+    harmonics: float  # the others have no moments: their gradient is divided by the first one's Adam denominator
 
 
 @dataclass(frozen=True)
 class Step:
+    """The loss compares weight * (gain * render + offset) with weight * photo. SSIM's window sees zeros outside."""
+
     view: int
     camera: Camera  # of the view's size
     world_from_camera: Pose
-    exposure: Floats  # (2, 3): the photo is compared with gain * render + offset, for each channel
+    exposure: Floats  # (2, 3): gain and offset for each channel
     rates: Rates
-    depth_weight: float = 0.0
+    background: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    depth_weight: float = 0.0  # of the mean weighted L1 between the blended 1 / z and the view's prior
 
 
 @dataclass(frozen=True)
 class ViewGradient:
     view: int
-    loss: float
+    loss: float  # without the depth term
     pose: Floats  # (6,): for a small translation, then rotation, of the scene in camera axes
     exposure: Floats  # (2, 3)
 
@@ -68,9 +71,10 @@ class ViewGradient:
 class Statistics:
     """Sums for each Gaussian, (N,), over the steps since they were last taken."""
 
-    visits: Floats  # steps in which it was in view
+    visits: Floats  # steps in which it showed
     pull: Floats  # length of the loss's gradient at its projected centre, per image width
     weight: Floats  # share of the picture that it painted
+    error: Floats  # the same, with each pixel counted by its absolute error, summed over channels
 
 
 class Backend(Protocol):
@@ -105,3 +109,6 @@ class Backend(Protocol):
 
     def snapshot(self, rows: Ints | None = None) -> Gaussians:
         """A copy of these rows, or of all."""
+
+    def momentum(self) -> Gaussians:
+        """Adam's first moments, at degree 0: checks read the gradients from them."""

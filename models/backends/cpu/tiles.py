@@ -1,0 +1,118 @@
+"""What blending and its backward pass share: a splat's alpha over a block, and moving tiles to and from pictures."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....capture.arrays import Floats
+from . import layout as at
+from .algebra import clamp
+from .compiler import inline
+from .lanes import WIDTH, Lanes, even_quads, fill, if_greater, larger, load, odd_quads, smaller, span_bits, sqrt, store
+
+# Light this faint ends a pixel. It changes a colour by an eighth of an 8-bit step at most.
+DARK = 5e-4
+
+_LANE, _BLOCK = np.arange(WIDTH, dtype=np.float32), np.arange(at.BLOCKS, dtype=np.float32)
+_PIXEL_X, _PIXEL_Y = _LANE % at.BLOCK + 0.5, _LANE // at.BLOCK + 0.5
+_BLOCK_X, _BLOCK_Y = _BLOCK % 8 * at.BLOCK, _BLOCK // 8 * at.BLOCK
+# Lanes 0 to 7 find where a splat ends in each row of blocks, and lanes 8 to 15 where it starts.
+_ROW_TOP, _SIDE = _LANE % 8 * at.BLOCK + 0.5, np.sign(7.5 - _LANE)
+_ROUNDING = np.where(_LANE < 8, at.BLOCK - 0.5, 0.5).astype(np.float32)
+
+
+class Splat(NamedTuple):
+    """A splat placed in a tile."""
+
+    s: Lanes  # over the tile's first block
+    t: Lanes
+    s_per_x: Lanes
+    s_per_y: Lanes
+    t_per_y: Lanes
+    log_opacity: Lanes
+    red: Lanes
+    green: Lanes
+    blue: Lanes
+    depth: Lanes
+
+
+@inline
+def place(splat: Floats, left: np.float32, top: np.float32) -> Splat:
+    dx, dy = load(_PIXEL_X, 0) + (left - splat[at.U]), load(_PIXEL_Y, 0) + (top - splat[at.V])
+    s_per_x, t_per_y = fill(splat[at.S_PER_X]), fill(splat[at.T_PER_Y])
+    s_per_y = 0.0 - s_per_x * splat[at.SLOPE]
+    return Splat(
+        s_per_x * dx + s_per_y * dy,
+        t_per_y * dy,
+        s_per_x,
+        s_per_y,
+        t_per_y,
+        fill(splat[at.LOG_OPACITY]),
+        fill(splat[at.RED]),
+        fill(splat[at.GREEN]),
+        fill(splat[at.BLUE]),
+        fill(splat[at.DEPTH]),
+    )
+
+
+@inline
+def alpha_over(splat: Splat, block: int, light: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Alpha, which is zero where no light is left, then s and t."""
+    s = splat.s + splat.s_per_y * _BLOCK_Y[block] + splat.s_per_x * _BLOCK_X[block]
+    t = splat.t + splat.t_per_y * _BLOCK_Y[block]
+    power = splat.log_opacity - t * t - s * s
+    # Only powers from -8 to 0 matter, and there this quartic's fourth power is within 1e-4 of 2 ** power.
+    root = 1.0 + power * (0.1731447 + power * (0.01480579 + power * (0.000773668 + power * 2.045817e-05)))
+    root *= root
+    return if_greater(power, at.LOG_MIN_ALPHA, if_greater(light, DARK, root * root, 0.0), 0.0), s, t
+
+
+@inline
+def blocks_reached(splat: Floats, left: np.float32, top: np.float32) -> int:
+    """The mask of the tile's blocks that the splat's ellipse touches."""
+    side, row_top = load(_SIDE, 0), load(_ROW_TOP, 0) + (top - splat[at.V])
+    dy = clamp(side * splat[at.WIDEST_Y], row_top, row_top + (at.BLOCK - 1))
+    t = dy * splat[at.T_PER_Y]
+    s_squared = splat[at.REACH_SQUARED] - t * t
+    x = (splat[at.U] - left) + dy * splat[at.SLOPE] + side * splat[at.X_PER_S] * sqrt(larger(s_squared, 0.0))
+    bound = clamp((x + load(_ROUNDING, 0)) * (1 / at.BLOCK), 0.0, 8.0)
+    mask: int = span_bits(if_greater(s_squared, 0.0, bound, 0.0))
+    return mask
+
+
+@inline
+def _swap_rows_and_blocks(source: Floats, start: int, step: int, target: Floats, place: int, stride: int) -> None:
+    """Four blocks side by side become four rows of 16 pixels, or the reverse."""
+    a, b = load(source, start), load(source, start + step)
+    c, d = load(source, start + 2 * step), load(source, start + 3 * step)
+    a, b, c, d = even_quads(a, b), even_quads(c, d), odd_quads(a, b), odd_quads(c, d)
+    store(target, place, even_quads(a, b))
+    store(target, place + stride, even_quads(c, d))
+    store(target, place + 2 * stride, odd_quads(a, b))
+    store(target, place + 3 * stride, odd_quads(c, d))
+
+
+@inline
+def copy_tile(plane: Floats, left: int, top: int, state: Floats, field: int, to_plane: bool) -> None:
+    """Between a picture's plane and one field of a tile's state, (64 blocks, fields, 16)."""
+    stride, step = plane.shape[1], state.shape[1] * WIDTH
+    for block in range(0, at.BLOCKS, 4):
+        pixel = (top + block // 8 * at.BLOCK) * stride + left + block % 8 * at.BLOCK
+        if to_plane:
+            _swap_rows_and_blocks(state, block * step + field * WIDTH, step, plane, pixel, stride)
+        else:
+            _swap_rows_and_blocks(plane, pixel, stride, state, block * step + field * WIDTH, step)
+
+
+@inline
+def light_up(state: Floats, field: int, columns: int, rows: int) -> None:
+    """Starts a tile with full light in its pixels that lie inside the picture."""
+    for block in range(at.BLOCKS):
+        inside = smaller(columns - load(_PIXEL_X, 0) - _BLOCK_X[block], rows - load(_PIXEL_Y, 0) - _BLOCK_Y[block])
+        store(state[block], field * WIDTH, if_greater(inside, 0.0, 1.0, 0.0))
+
+
+@inline
+def tile_corner(tile: int, planes: Floats) -> tuple[int, int]:
+    columns = planes.shape[2] // at.TILE
+    return tile % columns * at.TILE, tile // columns * at.TILE

@@ -1,0 +1,111 @@
+"""The backward pass of blending. It too runs front to back: what lies behind a splat is the picture less the rest."""
+
+import numpy as np
+from numba import prange
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from ....capture.arrays import Floats, Ints
+from . import layout as at
+from .algebra import add_to
+from .binning import SLOT_MASK
+from .compiler import claim, inline, parallel_kernel, worker
+from .lanes import WIDTH, Lanes, fill, load, prefetch, store, totals
+from .projection import Lens
+from .tiles import alpha_over, copy_tile, light_up, place, tile_corner
+
+# A block's state: the loss's gradients for red, green, blue and depth, then these.
+_ERROR, _BEHIND, _LIGHT, STATE_FIELDS = 4, 5, 6, 7
+_BLOCK_FLOATS = STATE_FIELDS * WIDTH
+_LOOK_AHEAD = 8
+
+
+@inline
+def _unblend_splat(splat: Floats, blocks: int, left: np.float32, top: np.float32, state: Floats) -> Lanes:
+    """Its sums, in the layout's order."""
+    placed = place(splat, left, top)
+    q = q_s = q_t = q_ss = q_st = q_tt = red = green = blue = depth = painted = error = fill(0.0)
+    while blocks:
+        block = trailing_zeros(blocks) & 63
+        blocks &= blocks - 1
+        here = block * _BLOCK_FLOATS
+        light = load(state, here + _LIGHT * WIDTH)
+        alpha, s, t = alpha_over(placed, block, light)
+        weight = alpha * light
+        d_red, d_green = load(state, here), load(state, here + WIDTH)
+        d_blue, d_depth = load(state, here + 2 * WIDTH), load(state, here + 3 * WIDTH)
+        own = placed.red * d_red + placed.green * d_green + placed.blue * d_blue + placed.depth * d_depth
+        from_here_on = load(state, here + _BEHIND * WIDTH)
+        store(state, here + _LIGHT * WIDTH, light - weight)
+        store(state, here + _BEHIND * WIDTH, from_here_on - weight * own)
+        pull = (light * own - from_here_on) * (alpha / (1.0 - alpha))
+        pull_s, pull_t = pull * s, pull * t
+        q, q_s, q_t = q + pull, q_s + pull_s, q_t + pull_t
+        q_ss, q_st, q_tt = q_ss + pull_s * s, q_st + pull_s * t, q_tt + pull_t * t
+        red, green, blue = red + weight * d_red, green + weight * d_green, blue + weight * d_blue
+        depth, painted = depth + weight * d_depth, painted + weight
+        error += weight * load(state, here + _ERROR * WIDTH)
+    return totals((q, q_s, q_t, q_ss, q_st, q_tt, red, green, blue, depth, painted, error))
+
+
+@inline
+def _begin_tile(picture: Floats, gradient: Floats, left: int, top: int, state: Floats) -> None:
+    # The three channels' errors land on the last three fields, and are summed before two of those are needed.
+    for plane in range(at.GRADIENT_PLANES):
+        copy_tile(gradient[plane], left, top, state, plane, False)
+    for here in range(0, at.BLOCKS * _BLOCK_FLOATS, _BLOCK_FLOATS):
+        add_to(state, here + _ERROR * WIDTH, load(state, here + _BEHIND * WIDTH) + load(state, here + _LIGHT * WIDTH))
+        store(state, here + _BEHIND * WIDTH, 0.0)
+    for plane in range(at.ALPHA_PLANE):
+        copy_tile(picture[plane], left, top, state, _LIGHT, False)
+        for here in range(0, at.BLOCKS * _BLOCK_FLOATS, _BLOCK_FLOATS):
+            value, slope = load(state, here + _LIGHT * WIDTH), load(state, here + plane * WIDTH)
+            add_to(state, here + _BEHIND * WIDTH, value * slope)
+
+
+@worker
+def _unblend_tiles(
+    tickets: Ints,
+    splats: Floats,
+    spans: Ints,
+    listed: Ints,
+    masks: Ints,
+    lens: Lens,
+    picture: Floats,
+    gradient: Floats,
+    sums: Floats,
+    state: Floats,
+) -> None:
+    while True:
+        tile = claim(tickets)
+        if tile >= len(spans):
+            return
+        left, top = tile_corner(tile, picture)
+        _begin_tile(picture, gradient, left, top, state)
+        light_up(state, _LIGHT, lens.width - left, lens.height - top)
+        last = spans[tile, 1]
+        for i in range(spans[tile, 0], last):
+            coming = listed[np.uint64(min(i + _LOOK_AHEAD, last - 1))]
+            prefetch(splats, (coming >> 32) * WIDTH)
+            prefetch(sums, (coming & SLOT_MASK) * WIDTH)
+            entry, blocks = listed[np.uint64(i)], masks[np.uint64(i)]
+            found = _unblend_splat(splats[np.uint64(entry >> 32)], blocks, np.float32(left), np.float32(top), state)
+            store(sums, (entry & SLOT_MASK) * WIDTH, found)
+
+
+@parallel_kernel
+def unblend(
+    splats: Floats,
+    spans: Ints,
+    listed: Ints,
+    masks: Ints,
+    lens: Lens,
+    picture: Floats,
+    gradient: Floats,
+    sums: Floats,
+    states: Floats,
+) -> None:
+    """Writes the row of `sums` (slots, 16) for each entry that showed, with a thread for each of `states`."""
+    tickets = np.empty(1, np.int64)
+    tickets[0] = 0
+    for thread in prange(len(states)):
+        _unblend_tiles(tickets, splats, spans, listed, masks, lens, picture, gradient, sums, states[thread])
