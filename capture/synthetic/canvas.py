@@ -80,7 +80,7 @@ class Canvas:
     def draw(self, lot: Ints, options: Floats | None = None) -> Floats:
         """For each cell, one of the options, or else a number between 0 and 1."""
         drawn = self.random.random(_LOTS, np.float32) if options is None else self.random.choice(options, _LOTS)
-        return drawn.take(lot, axis=0)
+        return np.asarray(drawn.take(lot, axis=0))
 
     def worn(self, picture: Floats, size: float, amount: float, roughness: float = 0.8) -> Floats:
         """The picture or colour, lighter here and darker there."""

@@ -33,12 +33,12 @@ def courtyard(seed: int = 0) -> Scene:
     shop = Workshop(random, _FAR_TEXEL)
     add_still_life(replace(shop, texel=_NEAR_TEXEL), glazes)
     floor = at(-HALF_WIDTH, 0, HALF_WIDTH), at(2 * HALF_WIDTH, 0, 0), at(0, 0, -2 * HALF_WIDTH)
-    replace(shop, texel=_FLOOR_TEXEL).panel(*floor, paints.paving(stones, glazes[[3, 0, 2]] * 0.65 + 0.2))
+    replace(shop, texel=_FLOOR_TEXEL).panel(*floor, paints.paving(stones, glazes[[3, 0, 2]] * 0.45 + 0.4 * stones[0]))
     for side, plaster in enumerate(plasters):
         _side(shop, side * np.pi / 2, plaster, stones, glazes, tiled=side % 2 == seed % 2)
     for angle in np.arange(7) * 2 * np.pi / 7 + random.uniform(0, 0.5, 7):
         _pot_plant(shop, random.uniform(3.3, 3.6) * heading(angle), glazes, random.uniform(0.8, 1.1))
-    pictures = lit(shop.surfaces, heading(random.uniform(0, 2 * np.pi)) * 0.62 + UP * 0.78)
+    pictures = lit(shop.surfaces, heading(random.uniform(0.7, 1.1)) * 0.66 + UP * 0.75)  # over the orbit's shoulder
 
     replace(shop, texel=0.15).lathe(at(0, 0, 0), oval(30, 30), paints.sky)
     shop.lathe(at(0, 0, 0), oval(0.25, 0.3), paints.blushed(glazes[3], paints.CREAM, 0.08))

@@ -10,9 +10,9 @@ from ..geometry import invert, look_at, normalised
 from .scene import Surface, merged
 from .visibility import cast
 
-_SUN = np.float32([1.75, 1.45, 1.02])
-_SKY = np.float32([0.56, 0.66, 0.86])
-_BOUNCE = np.float32([0.36, 0.28, 0.21])  # off the sunlit ground and walls
+_SUN = np.array([1.7, 1.42, 1.0], np.float32)
+_SKY = np.array([0.56, 0.68, 0.92], np.float32)
+_BOUNCE = np.array([0.56, 0.45, 0.34], np.float32)  # off the sunlit ground and walls
 _SUN_RADIUS = 0.012  # radians; wider than the real one, for softer shadows
 _SUN_RAYS, _SUN_MAP = 5, 1400
 _SKY_RAYS, _SKY_MAP = 36, 480
@@ -30,8 +30,10 @@ def lit(surfaces: list[Surface], towards_sun: Floats) -> list[Picture]:
     normals = np.concatenate([surface.normals.reshape(-1, 3) for surface in surfaces])
     sun = _exposure(mesh, probes, normals, normalised(towards_sun + _SUN_RADIUS * _spiral(_SUN_RAYS)), _SUN_MAP)
     sky = 2 * _exposure(mesh, probes, normals, _spiral(_SKY_RAYS), _SKY_MAP)
-    downward = normals[:, 1:].astype(np.float32)[:, :1].clip(0)
-    light = _SUN * sun + _SKY * sky + _BOUNCE * np.minimum(0.3 + 2.5 * sky + 0.5 * downward, 1)
+    # Bounced light is a guess: more on what faces the ground, and less in crevices, where little sky is seen.
+    groundward = (1 + normals[:, 1:2].astype(np.float32)) / 2
+    bounce = (0.3 + 1.5 * groundward) * np.minimum(0.15 + 2.5 * sky + 0.5 * groundward**2, 1)
+    light = _SUN * sun + _SKY * sky + _BOUNCE * bounce
     gains = np.split(light ** (1 / _GAMMA), np.cumsum([surface.probes.size // 3 for surface in surfaces[:-1]]))
     return [
         developed(surface.paint * cv2.resize(gain.reshape(surface.probes.shape), surface.paint.shape[1::-1]))

@@ -29,7 +29,8 @@ def planks(colour: Colour, width: float = 0.13, upright: bool = True) -> Paint:
         grain = canvas.noise(0.04, 0.8, 8) if upright else canvas.noise(0.3, 0.8, 0.15)
         picture = blend(colour, 0.7 * CREAM, 0.5 * (canvas.noise(0.2, 0.85) + 0.5 * grain - 1.2))
         gaps = np.clip((0.5 - abs(boards.x)) * width / canvas.texel, 0.35, 1)
-        return picture * ((0.85 + 0.25 * canvas.draw(boards.lot) + 0.06 * grain) * gaps)[..., None]
+        shade: Floats = (0.85 + 0.25 * canvas.draw(boards.lot) + 0.06 * grain) * gaps
+        return picture * shade[..., None]
 
     return paint
 
@@ -68,7 +69,7 @@ def mosaic(canvas: Canvas, glazes: Floats, radius: float, stone: float) -> Float
     spike = abs(turn * points % 1 - 0.5) * 2
     regions = [reach > 0.93, reach > 0.86, reach > 0.82, reach < 0.2 + 0.25 * spike, reach < 0.36 + 0.44 * spike]
     design = np.select(regions, [1, 3, 2, 3, 1], 0)
-    design = np.where(canvas.draw(cells.lot) < 0.06, 2, design)
+    design = np.where(canvas.draw(cells.lot) < 0.035, 2, design)
     stones = np.concatenate([0.88 * CREAM[None], glazes[:3]]).take(design, axis=0)
     return _laid(canvas, cells, stones, stone, stone, 0.05 * stone)
 
@@ -108,8 +109,11 @@ def pottery(glazes: Floats) -> Paint:
     def paint(canvas: Canvas) -> Floats:
         random, (rows, columns) = canvas.random, canvas.shape
         picture = np.full((rows, columns, 3), 255 * CREAM, np.uint8)
-        for _ in range(round(canvas.width * canvas.height / 0.0032)):
-            centre, length = random.random(2) * [columns, rows], random.uniform(0.006, 0.015) / canvas.texel
+        # One flower near each node of a staggered grid, so that they neither bunch nor leave gaps.
+        counts = np.ceil(np.array([canvas.width, canvas.height]) / 0.066).astype(int)
+        for column, row in np.ndindex(*counts):
+            node = np.array([column + 0.5, row + 0.25 + column % 2 / 2]) + random.uniform(-0.15, 0.15, 2)
+            centre, length = node / counts * [columns, rows], random.uniform(0.007, 0.014) / canvas.texel
             glaze, heart = (255 * glazes[[random.choice([0, 0, 0, 1]), 2]]).tolist()
             for angle in np.linspace(0, 2 * np.pi, random.integers(5, 9), endpoint=False) + random.random():
                 middle = centre + 1.3 * length * np.array([np.cos(angle), np.sin(angle)])

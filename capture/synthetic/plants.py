@@ -47,7 +47,7 @@ def daisy(shop: Workshop, root: Floats, head: Floats, radius: float, colour: Col
     outward = np.cos(angles) * right + np.sin(angles) * np.cross(facing, right)
     fronts, cupped = np.tile(facing, (26, 1)), outward + facing * random.uniform(0.15, 0.5, (26, 1))
     _leaves(shop, head + 0.2 * radius * outward, cupped, fronts, np.full(26, 0.8 * radius), colour, 0.8 * _ROUND)
-    middle = head + 0.3 * radius * facing + 0 * outward
+    middle = np.tile(head + 0.3 * radius * facing, (26, 1))
     _leaves(shop, middle, outward - 0.2 * facing, fronts, np.full(26, 0.36 * radius), heart, 1.5 * _DIAMOND)
 
 

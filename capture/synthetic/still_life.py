@@ -1,5 +1,6 @@
 """The subject: a table with flowers, fruit, books and a jug. No side of it looks like another."""
 
+import cv2
 import numpy as np
 
 from ..arrays import Floats
@@ -34,10 +35,10 @@ def _table(shop: Workshop, glazes: Floats) -> None:
     def top(canvas: Canvas) -> Floats:
         # The mosaic is drawn flat, then unrolled as the lathe wants it: turns across, radius down.
         flat = Canvas(canvas.random, 2 * TABLE_RADIUS, 2 * TABLE_RADIUS, canvas.texel)
-        picture = flat.worn(paints.mosaic(flat, glazes[[1, 0, 2]], TABLE_RADIUS, 0.025), 0.1, 0.04)
+        picture = flat.worn(paints.mosaic(flat, glazes[[0, 1, 2]], TABLE_RADIUS, 0.025), 0.1, 0.04)
         angle, reach, middle = canvas.x / TABLE_RADIUS, canvas.y / canvas.texel, (len(picture) - 1) / 2
-        rows, columns = (np.round(middle + 0.99 * reach * wave(angle)).astype(int) for wave in (np.sin, np.cos))
-        return picture[rows, columns]
+        columns, rows = (middle + reach * wave(angle) for wave in (np.sin, np.cos))
+        return cv2.remap(picture, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     shop.lathe(TABLE_HEIGHT * UP, np.array([[0, 0], [TABLE_RADIUS, 0]]), top, 56)
     stone = paints.blushed(_STONE, _LICHEN, 0.12)
@@ -50,10 +51,10 @@ def _table(shop: Workshop, glazes: Floats) -> None:
 def _vase(shop: Workshop, base: Floats, glazes: Floats) -> None:
     outline = [(0.04, 0.26), (0.07, 0.31), (0.075, 0.3), (0.035, 0.255), (0.135, 0.19), (0.1, 0.07), (0.055, 0.02)]
     shop.lathe(base, rounded([*outline, (0.07, 0)]), paints.pottery(glazes), 32)
-    for index, petal in enumerate(shop.random.choice(_PETALS, 17)):
-        lean = np.sqrt((index + 0.5) / 17)
+    for index, petal in enumerate(shop.random.permutation(np.tile(_PETALS, (4, 1)))):
+        lean = np.sqrt((index + 0.5) / (4 * len(_PETALS)))
         head = base + 0.2 * lean * heading(2.4 * index) + UP * (0.57 - 0.2 * lean**2 + shop.random.normal(0, 0.012))
-        plants.daisy(shop, base + 0.25 * UP, head, shop.random.uniform(0.045, 0.068), petal, _SEEDS)
+        plants.daisy(shop, base + 0.25 * UP, head, shop.random.uniform(0.04, 0.062), petal, _SEEDS)
 
 
 def _fruit_bowl(shop: Workshop, base: Floats, glazes: Floats) -> None:
@@ -62,7 +63,7 @@ def _fruit_bowl(shop: Workshop, base: Floats, glazes: Floats) -> None:
     for count, distance, height in (7, 0.088, 0.082), (3, 0.044, 0.135):
         for index in range(count):
             place = base + distance * heading(2 * np.pi * index / count) + height * UP
-            _fruit(shop, place, int(shop.random.choice([0, 0, 1, 2, 3])))
+            _fruit(shop, place, (0, 2, 0, 1, 3, 0, 2)[index])
 
 
 def _fruit(shop: Workshop, centre: Floats, kind: int) -> None:

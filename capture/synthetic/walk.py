@@ -20,7 +20,7 @@ from .scene import Scene
 _DEMO_CAMERA = Camera(640, 360, 480.0)
 _DEMO_FRAMES = 450
 _MAX_ANCHORS = 600
-_ANCHOR_DEPTH_SPREAD = 1.05  # corners where depth jumps by more lie on an outline, not on a point of the scene
+_MAX_DEPTH_BEND = 0.004  # a corner where depth bends more sharply may lie on an outline, not on a point of the scene
 _BT709 = 1  # FFmpeg's number for that matrix and for those primaries
 _SRGB_TRANSFER = 13
 _LIMITED_RANGE = 1
@@ -73,8 +73,8 @@ class Walk:
 
     def _keyframe(self, index: int) -> Keyframe:
         picture, depth = self.render(index)
-        window = np.ones((3, 3), np.uint8)
-        smooth = cv2.dilate(depth, window) < _ANCHOR_DEPTH_SPREAD * cv2.erode(depth, window)
+        bend = abs(cv2.Laplacian(1 / depth, -1)) * depth  # zero on any plane
+        smooth = cv2.dilate(bend, np.ones((3, 3), np.uint8)) < _MAX_DEPTH_BEND
         grey, spacing = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), max(depth.shape) / 64
         corners = cv2.goodFeaturesToTrack(grey, _MAX_ANCHORS, 0.005, spacing, mask=smooth.astype(np.uint8))
         pixels = np.zeros((0, 2), int) if corners is None else corners.reshape(-1, 2).astype(int)

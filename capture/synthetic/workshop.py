@@ -10,7 +10,7 @@ from ..geometry import normalised
 from .canvas import Canvas, Paint
 from .scene import Surface
 
-UP = np.array([0.0, -1.0, 0.0])
+UP: Floats = np.array([0.0, -1.0, 0.0])
 _TEXELS_PER_PROBE = 3
 
 
@@ -100,4 +100,5 @@ def _probe_grid(canvas: Canvas) -> list[Floats]:
 
 def _quads(rows: int, columns: int) -> Ints:
     first = np.arange(rows * columns).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
-    return (first + np.array([0, 1, columns, 1, columns + 1, columns])).reshape(-1, 3)
+    pairs: Ints = first + np.array([0, 1, columns, 1, columns + 1, columns])
+    return pairs.reshape(-1, 3)
