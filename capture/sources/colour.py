@@ -17,8 +17,7 @@ BT2020, DISPLAY_P3 = 9, 12
 
 _REFERENCE_NITS = 203.0
 _HLG_PEAK_NITS, _HLG_SYSTEM_GAMMA = 1000.0, 1.2
-_KNEE = 0.8
-_BRIGHTEST = 8.0  # the roll-off is within one code of white here
+_KNEE = 0.75
 _LEVELS = 2**16
 _BT2020_LUMINANCE = np.array([[0.2627, 0.6780, 0.0593]])
 _SRGB_FROM = {
@@ -37,8 +36,18 @@ def to_srgb(signal: Picture, transfer: int, primaries: int) -> Picture:
     if transfer == HLG:  # HLG codes the scene's light; this is what the reference display makes of it
         light *= (cv2.transform(light, _BT2020_LUMINANCE) ** np.float32(_HLG_SYSTEM_GAMMA - 1))[..., None]
         light *= _HLG_PEAK_NITS / _REFERENCE_NITS
-    mixed = cv2.transform(light, _SRGB_FROM.get(primaries, np.eye(3)) * ((_LEVELS - 1) / _BRIGHTEST))
-    return _srgb_table(transfer in (PQ, HLG)).take(np.clip(mixed + 0.5, 0, _LEVELS - 1).astype(np.uint16))
+    light = cv2.transform(light, _SRGB_FROM.get(primaries, np.eye(3)))
+    if transfer in (PQ, HLG):
+        light *= _roll_off(light)[..., None]
+    return _srgb_table().take(np.clip(light * (_LEVELS - 1), 0, _LEVELS - 1).astype(np.uint16))
+
+
+def _roll_off(light: Floats) -> Floats:
+    """A gain (H, W) that keeps each pixel below white. Its three channels share it, so hues stay as they are."""
+    peak = np.maximum(np.maximum(light[..., 0], light[..., 1]), np.maximum(light[..., 2], _KNEE))
+    excess = (peak - _KNEE) / (1 - _KNEE)
+    gain: Floats = (_KNEE + (1 - _KNEE) * excess / (1 + excess)) / peak
+    return gain
 
 
 @cache
@@ -56,9 +65,7 @@ def _light_table(transfer: int) -> Floats:
 
 
 @cache
-def _srgb_table(roll_off: bool) -> Picture:
-    light = np.linspace(0, _BRIGHTEST, _LEVELS)
-    excess = np.maximum(light - _KNEE, 0) / (1 - _KNEE)
-    shown = np.minimum(light, _KNEE + (1 - _KNEE) * excess / (1 + excess) if roll_off else 1)
-    code = np.where(shown <= 0.0031308, 12.92 * shown, 1.055 * shown ** (1 / 2.4) - 0.055)
+def _srgb_table() -> Picture:
+    light = np.linspace(0, 1, _LEVELS)
+    code = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
     return np.asarray(np.round(255 * code), np.uint8)

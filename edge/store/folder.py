@@ -17,7 +17,7 @@ from ..settings import Settings
 from . import pictures, results
 from .access import PRIVATE_FILE, PRIVATE_FOLDER, is_locked, locked
 from .journal import JOURNAL, Journal
-from .record import MAX_NAME_LENGTH, ScanRecord, State, read_record
+from .record import MAX_NAME_LENGTH, ScanRecord, State, printable, read_record
 from .replay import replay
 from .scan import Scan
 from .swap import SAVING, Swap
@@ -41,7 +41,7 @@ class ScanFolder:
     def create(cls, path: Path, settings: Settings, name: str | None = None) -> "ScanFolder":
         """Starts a scan, overwriting nothing but an earlier attempt that kept no keyframe."""
         folder = cls(path)
-        name = (name or path.resolve().name).encode(errors="replace").decode()[:MAX_NAME_LENGTH] or "Scan"
+        name = printable(name or path.resolve().name)[:MAX_NAME_LENGTH] or "Scan"
         record = ScanRecord(state=State.LIVE, name=name, settings=settings)
         folder._check_vacant()
         path.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
@@ -138,17 +138,17 @@ class ScanFolder:
     def save(self, scan: Scan, thumbnail: Picture | None = None) -> None:
         """Replaces the journal or the earlier results, all at once or not at all, and updates the counts."""
         with self._swap.replacing() as staged:
-            results.write_results(scan, staged, self.keyframe_path)
+            warnings = results.write_results(scan, staged, self.keyframe_path)
             if thumbnail is not None:
                 pictures.write_picture(thumbnail, staged / results.THUMBNAIL)
-        largest = scan.segments[0]
-        counts = dict(self.record().counts) | {
+        record, largest = self.record(), scan.segments[0]
+        counts = dict(record.counts) | {
             "posed": sum(len(segment.trajectory) for segment in scan.segments),
             "keyframes": sum(len(segment.keyframes) for segment in scan.segments),
             "splats": len(largest.gaussians or ()),
             "segments": len(scan.segments),
         }
-        self.update(counts=counts)
+        self.update(counts=counts, warnings=list(dict.fromkeys(record.warnings + warnings)))
 
     def load(self, images: bool = True) -> Scan:
         """The saved scan, or else the journalled one. Without `images`, pictures are black and take no memory."""

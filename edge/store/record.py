@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import (
+    AfterValidator,
     AwareDatetime,
     BaseModel,
     ConfigDict,
@@ -22,6 +23,14 @@ from .damage import reading
 
 FORMAT = 1
 MAX_NAME_LENGTH = 200
+
+
+def printable(text: str) -> str:
+    """File names need not be valid Unicode, but JSON must be."""
+    return text.encode(errors="replace").decode()
+
+
+_Sentence = Annotated[str, AfterValidator(printable)]
 
 
 class State(StrEnum):
@@ -73,8 +82,8 @@ class ScanRecord(Stored):
     timings: dict[str, float] = {}  # seconds, by stage
     device: str | None = None
     depth_model: str | None = None
-    warnings: list[str] = []
-    problem: str | None = None  # why it failed
+    warnings: list[_Sentence] = []
+    problem: _Sentence | None = None  # why it failed
     scale: Annotated[float, Field(gt=0)] | None = None  # metres per scene unit, once the user has set it
     crop: Crop | None = None
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...capture.arrays import Picture, Pose
+from ...capture.errors import UserError
 from ...capture.keyframe import Keyframe
 from ...export.formats.ply import read_ply, write_ply
 from ...export.formats.spz import write_spz
@@ -32,12 +33,21 @@ def segment_folder(root: Path, rank: int) -> Path:
     return root / SEGMENTS / str(rank) if rank else root
 
 
-def write_results(scan: Scan, root: Path, stored_picture: Callable[[int], Path]) -> None:
-    """Fills an empty folder. Pictures that are stored already are not encoded again, so they never degrade."""
+def write_results(scan: Scan, root: Path, stored_picture: Callable[[int], Path]) -> list[str]:
+    """Fills an empty folder, and returns warnings. Pictures already stored are not encoded again, so never degrade."""
     poses = StoredPoses(segments=[StoredSegment.of(segment) for segment in scan.segments])
     (root / POSES).write_bytes(poses.model_dump_json().encode())
+    warnings = []
     for rank, segment in enumerate(scan.segments):
-        _write_segment(segment, segment_folder(root, rank), stored_picture)
+        folder = segment_folder(root, rank)
+        _write_views(segment, folder, stored_picture)
+        if segment.gaussians is not None:
+            write_ply(segment.gaussians, folder / SCENE)
+            try:
+                write_spz(segment.gaussians, folder / _COMPRESSED_SCENE)
+            except UserError as error:  # a scene beyond SPZ's range is still worth saving
+                warnings.append(f"There is no {(folder / _COMPRESSED_SCENE).relative_to(root)}: {error}")
+    return warnings
 
 
 def read_results(root: Path) -> Scan:
@@ -59,7 +69,7 @@ def read_scene(path: Path) -> Gaussians:
         return read_ply(path)
 
 
-def _write_segment(segment: Segment, folder: Path, stored_picture: Callable[[int], Path]) -> None:
+def _write_views(segment: Segment, folder: Path, stored_picture: Callable[[int], Path]) -> None:
     (folder / pictures.IMAGES).mkdir(parents=True)
 
     def placed(keyframe: Keyframe) -> Picture:
@@ -75,9 +85,6 @@ def _write_segment(segment: Segment, folder: Path, stored_picture: Callable[[int
 
     colmap.write_model(segment.keyframes, map(placed, segment.keyframes), folder / _SPARSE / "0")
     _write_trajectory(segment.trajectory, folder / _TRAJECTORY)
-    if segment.gaussians is not None:
-        write_ply(segment.gaussians, folder / SCENE)
-        write_spz(segment.gaussians, folder / _COMPRESSED_SCENE)
 
 
 def _link(source: Path, target: Path) -> None:

@@ -9,7 +9,7 @@ The folder itself never holds parts of both sets, and whoever comes next complet
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from ...capture.atomic import sync
@@ -29,8 +29,7 @@ class Swap:
     @contextmanager
     def replacing(self) -> Iterator[Path]:
         """Yields an empty folder to fill. For one writer at a time."""
-        self.settle()
-        shutil.rmtree(self._work, ignore_errors=True)
+        self._clear()
         try:
             for folder in (self._work, self._new, self._old):
                 folder.mkdir(PRIVATE_FOLDER)
@@ -38,32 +37,49 @@ class Swap:
             for path in (*self._new.rglob("*"), self._new):
                 path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
                 sync(path)
-            self._new.rename(self._whole)
+            with locked(self._folder):
+                self._new.rename(self._whole)
+                self._complete()
         finally:
-            self.settle()
-            shutil.rmtree(self._work, ignore_errors=True)
+            self._clear()
 
-    def holding_still(self) -> AbstractContextManager[None]:
-        """No swap happens during the block."""
-        self.settle()
-        return locked(self._folder, shared=True)
+    @contextmanager
+    def holding_still(self) -> Iterator[None]:
+        """The set is whole, and is not swapped during the block."""
+        while True:
+            self.settle()
+            with locked(self._folder, shared=True):
+                if not self._has_begun():
+                    yield
+                    return
 
     def settle(self) -> None:
-        """Completes a swap that has begun. It only renames, which takes no room."""
-        if not (self._whole.exists() or self._arriving.exists()):
-            return
+        """Waits for a swap that has begun, or completes it if its writer has died."""
+        if self._has_begun():
+            with locked(self._folder):
+                self._complete()
+
+    def _clear(self) -> None:
         with locked(self._folder):
-            if self._whole.exists():
-                sync(self._work)
-                self._move(self._names, self._folder, self._old)
-                self._whole.rename(self._arriving)
-            if self._arriving.exists():
-                sync(self._work)
-                self._move(self._names[::-1], self._arriving, self._folder)
-                shutil.rmtree(self._old, ignore_errors=True)
-                self._arriving.rmdir()
+            self._complete()
+            shutil.rmtree(self._work, ignore_errors=True)
+
+    def _has_begun(self) -> bool:
+        return self._whole.exists() or self._arriving.exists()
+
+    def _complete(self) -> None:
+        """Only renames and deletes, which take no room."""
+        if self._whole.exists():
+            sync(self._work)
+            self._move(self._names, self._folder, self._old)
+            self._whole.rename(self._arriving)
+        if self._arriving.exists():
+            sync(self._work)
+            self._move(self._names[::-1], self._arriving, self._folder)
+            shutil.rmtree(self._work)
 
     def _move(self, names: Sequence[str], source: Path, target: Path) -> None:
+        target.mkdir(PRIVATE_FOLDER, exist_ok=True)  # some ways of copying a scan drop empty folders
         for name in names:
             if (source / name).exists():
                 (source / name).rename(target / name)

@@ -1,0 +1,156 @@
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pycolmap
+import pytest
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from support.scans import (
+    CAMERA,
+    POINTS,
+    assert_same_scan,
+    frame_at,
+    gaussians_of,
+    pose_at,
+    segment_of,
+    small_scan,
+    write_journal,
+)
+from walksplat.edge.store.folder import ScanFolder
+from walksplat.edge.store.record import Counts, State
+from walksplat.edge.store.scan import Scan
+from walksplat.export.formats import read_splats
+
+IMPROVED = Scan([segment_of(range(3, 15), 0, gaussians_of(11))])
+
+
+def names(path):
+    return sorted(entry.name for entry in path.iterdir() if not entry.name.endswith(".lock"))
+
+
+def test_everything_survives_a_save(finished):
+    assert_same_scan(finished.load(), small_scan())
+    assert finished.record().counts == Counts(posed=12, keyframes=4, splats=20, segments=2)
+    assert len(read_splats(finished.path / "scene.spz")) == 20
+    assert names(finished.path / "segments/1") == ["images", "sparse", "trajectory.csv"]
+    assert finished.keyframe_path(12) == finished.path / "segments/1/images/000012.jpg"
+
+
+def test_colmap_reads_the_model(finished):
+    model = pycolmap.Reconstruction(finished.path / "sparse/0")
+    assert model.is_valid()
+    (camera,) = model.cameras.values()
+    assert (camera.model.name, list(camera.params)) == ("SIMPLE_RADIAL", [CAMERA.focal, 32, 24, CAMERA.radial])
+    assert sorted(image.name for image in model.images.values()) == names(finished.path / "images")
+    for image in model.images.values():
+        np.testing.assert_allclose(
+            image.cam_from_world().inverse().matrix(), pose_at(int(image.name[:6]))[:3], atol=1e-9
+        )
+    model.update_point_3d_errors()
+    assert model.compute_mean_reprojection_error() < 0.5
+    assert model.compute_mean_track_length() > 2.5
+    assert len(model.points3D) >= len(POINTS) - 2
+    for point in model.points3D.values():
+        assert np.linalg.norm(POINTS - point.xyz, axis=1).min() < 1e-5
+        first = point.track.elements[0]
+        image = model.images[first.image_id]
+        x, y = image.points2D[first.point2D_idx].xy.astype(int)
+        assert list(point.color) == list(frame_at(int(image.name[:6])).image[y, x])
+
+
+def test_keyframes_without_anchors_make_a_model_without_points(folder):
+    segment = segment_of(range(4), 0, gaussians_of())
+    bare = [replace(kept, anchor_pixels=np.zeros((0, 2)), anchor_depths=np.zeros(0)) for kept in segment.keyframes]
+    folder.save(Scan([replace(segment, keyframes=bare)]))
+    model = pycolmap.Reconstruction(folder.path / "sparse/0")
+    assert (len(model.images), len(model.points3D)) == (2, 0)
+    assert folder.load().segments[0].keyframes[0].anchors.shape == (0, 3)
+
+
+def test_the_trajectory_is_world_from_camera(finished):
+    header, *lines = (finished.path / "trajectory.csv").read_text().splitlines()
+    assert header == "frame,seconds,x,y,z,qx,qy,qz,qw"
+    rows, poses = np.loadtxt(lines, delimiter=","), np.array([pose_at(index) for index in range(9)])
+    np.testing.assert_allclose(rows[:, :5], np.c_[range(9), np.arange(9) / 30, poses[:, :3, 3]], atol=1e-6)
+    np.testing.assert_allclose(Rotation.from_quat(rows[:, 5:]).as_matrix(), poses[:, :3, :3], atol=1e-6)
+
+
+def test_a_save_drops_the_journal_and_thinned_pictures_and_encodes_none_twice(folder):
+    write_journal(folder, 9)
+    folder.save_checkpoint(gaussians_of())
+    original = folder.keyframe_path(3).read_bytes()
+    for images in (True, False):
+        (segment,) = folder.load(images).segments
+        folder.save(Scan([replace(segment, keyframes=segment.keyframes[-2:])]))
+    assert names(folder.path / "images") == ["000003.jpg", "000006.jpg"]
+    assert not {"journal.jsonl", "checkpoint.ply", ".saving"} & set(names(folder.path))
+    assert folder.keyframe_path(3).read_bytes() == original
+    with Image.open(folder.keyframe_path(3)) as picture:
+        assert all(key.startswith("jfif") for key in picture.info)
+
+
+def test_a_scene_that_spz_cannot_hold_is_saved_with_a_warning(folder):
+    vast = replace(gaussians_of(), means=POINTS * 1e9)
+    folder.save(Scan([segment_of(range(4), 0, vast)]))
+    assert len(folder.load().segments[0].gaussians) == 20
+    assert "no scene.spz" in folder.record().warnings[0]
+
+
+@pytest.mark.parametrize("first_save", [True, False])
+def test_a_save_stopped_at_any_step_leaves_the_old_scan_or_the_new(folder, first_save, tmp_path, monkeypatch):
+    old = Scan([segment_of(range(9))]) if first_save else small_scan()
+    write_journal(folder, 9) if first_save else folder.save(old)
+    folder.update(state=State.FINISHING)
+    remains = []
+
+    def copying_first(call):
+        def step(*arguments, **options):
+            remains.append(shutil.copytree(folder.path, tmp_path / str(len(remains))))
+            return call(*arguments, **options)
+
+        return step
+
+    with monkeypatch.context() as patch:
+        for name in ("rename", "replace", "rmdir"):
+            patch.setattr(os, name, copying_first(getattr(os, name)))
+        folder.save(IMPROVED)
+
+    outcomes = []
+    for path in remains:
+        if (path / "scene.ply").exists():  # as another tool would find it, before walksplat has looked
+            rows = len((path / "trajectory.csv").read_text().splitlines()) - 1
+            seen = len(read_splats(path / "scene.ply")), rows, len(names(path / "images"))
+            assert seen in [(20, 9, 3), (11, 12, 4)]
+        survivor = ScanFolder.open(path)
+        scan = survivor.load()
+        outcomes.append(len(scan.segments[0].trajectory) == 12)
+        assert_same_scan(scan, IMPROVED if outcomes[-1] else old)
+        assert survivor.record().state is (State.INTERRUPTED if first_save and not outcomes[-1] else State.DONE)
+    assert outcomes == sorted(outcomes) and set(outcomes) == {False, True}
+
+
+@pytest.mark.parametrize("room", [0, 500, 4000])
+def test_a_full_disk_leaves_the_old_results(finished, full_disk, room):
+    before = names(finished.path)
+    with full_disk(room), pytest.raises(OSError):
+        finished.save(IMPROVED)
+    assert_same_scan(finished.load(), small_scan())
+    assert names(finished.path) == before
+
+
+def test_a_reader_never_meets_half_a_save(finished):
+    def save_again_and_again():
+        for scan in [IMPROVED, small_scan()] * 3:
+            finished.save(scan)
+
+    with ThreadPoolExecutor(1) as thread:
+        saving = thread.submit(save_again_and_again)
+        while not saving.done():
+            with finished.holding_still():
+                scan = ScanFolder.open(finished.path).load()
+            assert_same_scan(scan, IMPROVED if len(scan.segments) == 1 else small_scan())
+        saving.result()

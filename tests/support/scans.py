@@ -1,0 +1,84 @@
+"""A tiny made-up scan, for tests of what is stored: cameras on a circle round a cloud of points."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from walksplat.capture.camera import Camera
+from walksplat.capture.frame import Frame
+from walksplat.capture.geometry import invert, look_at, transform
+from walksplat.capture.keyframe import Keyframe, Placement, Tracked
+from walksplat.edge.store.scan import Scan, Segment
+from walksplat.models.gaussians import Gaussians
+
+CAMERA = Camera(64, 48, 60.0, 0.02)
+POINTS = np.random.default_rng(0).uniform(-0.6, 0.6, (20, 3))
+KEYFRAME_EVERY = 3
+
+
+def pose_at(index):
+    return look_at(np.array([3 * np.sin(index / 10), -1, -3 * np.cos(index / 10)]), np.zeros(3))
+
+
+def frame_at(index):
+    ramps = CAMERA.pixel_grid() * 3
+    image = np.dstack([ramps, np.full(ramps.shape[:2], index * 7 % 256)]).astype(np.uint8)
+    return Frame(index, index / 30, image, up=-pose_at(index)[1, :3], focal_hint=0.9)
+
+
+def keyframe_at(index, segment=0):
+    local = transform(invert(pose_at(index)), POINTS)
+    moving = np.random.default_rng(index).random((5, 7)) < 0.3 if index % 2 else None
+    return Keyframe(frame_at(index), segment, CAMERA, pose_at(index), CAMERA.project(local), local[:, 2], moving)
+
+
+def tracked_at(index, segment=0):
+    keyframes = [] if index % KEYFRAME_EVERY else [keyframe_at(index, segment)]
+    return Tracked(Placement(segment, pose_at(index)), CAMERA, keyframes=keyframes)
+
+
+def gaussians_of(count=20):
+    colours = np.random.default_rng(count).normal(0, 0.3, (count, 4, 3))
+    return Gaussians(
+        POINTS[:count], np.full((count, 3), -3), np.tile([1, 0, 0, 0], (count, 1)), np.ones(count), colours
+    )
+
+
+def segment_of(indices, segment=0, gaussians=None):
+    keyframes = [keyframe_at(index, segment) for index in indices if index % KEYFRAME_EVERY == 0]
+    return Segment(keyframes, {index: (index / 30, pose_at(index)) for index in indices}, gaussians)
+
+
+def small_scan():
+    return Scan([segment_of(range(9), 0, gaussians_of()), segment_of(range(12, 15), 1)])
+
+
+def write_journal(folder, count):
+    with folder.journal() as journal:
+        for index in range(count):
+            journal.add(frame_at(index), tracked_at(index))
+
+
+def assert_same_scan(found, expected):
+    assert len(found.segments) == len(expected.segments)
+    for ours, theirs in zip(found.segments, expected.segments, strict=True):
+        assert list(ours.trajectory) == list(theirs.trajectory)
+        for index, (seconds, pose) in theirs.trajectory.items():
+            assert ours.trajectory[index][0] == seconds
+            np.testing.assert_allclose(ours.trajectory[index][1], pose, atol=1e-9)
+        for pair in zip(ours.keyframes, theirs.keyframes, strict=True):
+            _assert_same_keyframe(*pair)
+        assert (ours.gaussians is None) == (theirs.gaussians is None)
+        if theirs.gaussians is not None:
+            np.testing.assert_allclose(ours.gaussians.means, theirs.gaussians.means, atol=1e-6)
+            np.testing.assert_allclose(ours.gaussians.sh, theirs.gaussians.sh, atol=1e-6)
+
+
+def _assert_same_keyframe(ours, theirs):
+    assert (ours.segment, ours.camera) == (theirs.segment, theirs.camera)
+    assert replace(ours.frame, image=None, up=None) == replace(theirs.frame, image=None, up=None)
+    assert np.abs(ours.frame.image.astype(int) - theirs.frame.image).mean() < 1
+    assert np.array_equal(ours.moving, theirs.moving)
+    np.testing.assert_allclose(ours.frame.up, theirs.frame.up, atol=1e-9)
+    np.testing.assert_allclose(ours.world_from_camera, theirs.world_from_camera, atol=1e-9)
+    np.testing.assert_allclose(ours.anchors, theirs.anchors, atol=1e-5)
