@@ -65,7 +65,8 @@ class Canvas:
             octave[:, -1] = octave[:, 0]
             total = cv2.resize(total, shape[::-1], interpolation=cv2.INTER_CUBIC) + strength * octave
             size, strength, power = size / 2.1, strength * roughness, power + strength**2
-        return cv2.resize(total * (4 / power**0.5), self.shape[::-1], interpolation=cv2.INTER_CUBIC)
+        total = cv2.resize(total * (4 / power**0.5), self.shape[::-1], interpolation=cv2.INTER_CUBIC)
+        return np.asarray(total)
 
     def cells(self, x: Floats, y: Floats, ragged: float = 0.0) -> Cells:
         """Unit cells in rows. Ragged rows are shifted, and their cells differ in length."""

@@ -65,7 +65,7 @@ def _side(shop: Workshop, angle: float, plaster: Colour, stones: Floats, glazes:
         if feature == "window" and random.random() < 0.4:
             _bench(shop, foot + 0.35 * out, angle)
         elif feature != "door":
-            _pot_plant(shop, foot + 0.35 * out + random.uniform(-0.7, 0.7) * right, glazes, random.uniform(0.7, 1.3))
+            _pot_plant(shop, foot + 0.35 * out + random.uniform(-0.55, 0.55) * right, glazes, random.uniform(0.7, 1.3))
 
 
 def _door(shop: Workshop, foot: Floats, angle: float, colour: Colour) -> None:

@@ -94,14 +94,15 @@ def _filtered(
     texels: Ints, mips: Ints, surface: int, u: float, v: float, across: tuple[float, float], down: tuple[float, float]
 ) -> int:
     """The mean colour over a pixel's footprint: two taps along its longer side, each between two mip levels."""
-    wide, tall = across[0] ** 2 + across[1] ** 2, down[0] ** 2 + down[1] ** 2
-    step_u, step_v = across if wide > tall else down
+    width, height = mips[surface, 0, 1], mips[surface, 0, 2]
+    wide, tall = (across[0] * width) ** 2 + (across[1] * height) ** 2, (down[0] * width) ** 2 + (down[1] * height) ** 2
+    if max(wide, tall) < 1:
+        return int(_bilinear(texels, (mips[surface, 0, 0], width, height), u, v))
+    step_u, step_v = (across[0] / 4, across[1] / 4) if wide > tall else (down[0] / 4, down[1] / 4)
     size = math.sqrt(max(0.6 * min(wide, tall), 0.2 * max(wide, tall), 1.0))
     level = 0
     while size >= 2 and level < MIP_LEVELS - 2:
         level, size = level + 1, size / 2
-    u, v = u / mips[surface, 0, 1], v / mips[surface, 0, 2]
-    step_u, step_v = step_u / 4 / mips[surface, 0, 1], step_v / 4 / mips[surface, 0, 2]
     colour = 0
     for coarser in range(2 if size > 1 else 1):
         mip = mips[surface, level + coarser, 0], mips[surface, level + coarser, 1], mips[surface, level + coarser, 2]

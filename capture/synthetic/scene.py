@@ -35,7 +35,7 @@ class Scene:
     """In metres, with +y down and the floor at y = 0."""
 
     vertices: Floats  # (V, 3)
-    uv: Floats  # (V, 2), in texels
+    uv: Floats  # (V, 2)
     triangles: Ints  # (T, 3)
     surface_of: Ints  # (T,)
     mips: Ints  # (surfaces, MIP_LEVELS, 3): first texel, width, height
@@ -51,9 +51,9 @@ class Scene:
         mips = np.column_stack([starts, [level.shape[::-1] for level in levels]])
         return cls(
             vertices,
-            np.concatenate([surface.uv * surface.paint.shape[1::-1] for surface in surfaces]),
+            np.concatenate([surface.uv for surface in surfaces]),
             triangles,
-            np.repeat(np.arange(len(surfaces), dtype=np.int32), [len(surface.triangles) for surface in surfaces]),
+            np.repeat(np.arange(len(surfaces), dtype=np.uint32), [len(surface.triangles) for surface in surfaces]),
             mips.reshape(-1, MIP_LEVELS, 3),
             np.concatenate([level.ravel() for level in levels]),
         )
@@ -74,7 +74,7 @@ def merged(surfaces: list[Surface]) -> tuple[Floats, Ints]:
     """The vertices and triangles of them all."""
     firsts = np.cumsum([0] + [len(surface.vertices) for surface in surfaces[:-1]])
     triangles = [surface.triangles + first for surface, first in zip(surfaces, firsts, strict=True)]
-    return np.concatenate([surface.vertices for surface in surfaces]), np.concatenate(triangles).astype(np.int32)
+    return np.concatenate([surface.vertices for surface in surfaces]), np.concatenate(triangles).astype(np.uint32)
 
 
 def _mip_chain(picture: Picture) -> list[Ints]:

@@ -38,7 +38,7 @@ def _table(shop: Workshop, glazes: Floats) -> None:
         picture = flat.worn(paints.mosaic(flat, glazes[[0, 1, 2]], TABLE_RADIUS, 0.025), 0.1, 0.04)
         angle, reach, middle = canvas.x / TABLE_RADIUS, canvas.y / canvas.texel, (len(picture) - 1) / 2
         columns, rows = (middle + reach * wave(angle) for wave in (np.sin, np.cos))
-        return cv2.remap(picture, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return np.asarray(cv2.remap(picture, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
 
     shop.lathe(TABLE_HEIGHT * UP, np.array([[0, 0], [TABLE_RADIUS, 0]]), top, 56)
     stone = paints.blushed(_STONE, _LICHEN, 0.12)

@@ -8,7 +8,7 @@ from numba import njit
 
 from ..arrays import Floats, Ints, Pose
 from ..camera import Camera
-from ..geometry import invert, transform
+from ..geometry import invert
 
 _OVERLAP = 1e-6  # pixels by which neighbours overlap, so that rounding opens no crack
 
@@ -22,25 +22,39 @@ class Visible(NamedTuple):
 def cast(vertices: Floats, triangles: Ints, camera: Camera, world_from_camera: Pose) -> Visible:
     """Ignores the camera's radial term."""
     projection = np.array([[camera.focal, 0, camera.width / 2], [0, camera.focal, camera.height / 2], [0, 0, 1]])
-    points = transform(invert(world_from_camera), vertices) @ projection.T
+    points, beyond = _project(vertices, projection @ invert(world_from_camera)[:3], camera.width, camera.height)
     shape = camera.height, camera.width
-    visible = Visible(np.zeros(shape, np.float32), np.zeros(shape, np.int32), np.empty((len(triangles), 3, 3)))
-    _cast(points, triangles, *visible)
+    visible = Visible(np.zeros(shape, np.float32), np.zeros(shape, np.uint32), np.empty((len(triangles), 3, 3)))
+    _cast(points, beyond, triangles, *visible)
     return visible
 
 
 @njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _cast(points: Floats, triangles: Ints, nearness: Floats, winner: Ints, weights: Floats) -> None:
+def _project(vertices: Floats, matrix: Floats, width: int, height: int) -> tuple[Floats, Ints]:
+    """Homogeneous pixels, and a bit for each side of the view that a vertex lies beyond."""
+    points, beyond = np.empty_like(vertices), np.empty(len(vertices), np.uint8)
+    for index in range(len(vertices)):
+        x, y, z = vertices[index, 0], vertices[index, 1], vertices[index, 2]
+        for axis in range(3):
+            points[index, axis] = matrix[axis, 0] * x + matrix[axis, 1] * y + matrix[axis, 2] * z + matrix[axis, 3]
+        x, y, z = points[index, 0], points[index, 1], points[index, 2]
+        beyond[index] = (x < 0) | (x > width * z) << 1 | (y < 0) << 2 | (y > height * z) << 3 | (z <= 0) << 4
+    return points, beyond
+
+
+@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _cast(points: Floats, beyond: Ints, triangles: Ints, nearness: Floats, winner: Ints, weights: Floats) -> None:
     """Points are homogeneous pixels, so a triangle that reaches behind the camera needs no clipping."""
     height, width = nearness.shape
     for index in range(len(triangles)):
-        top, bottom, beyond = math.inf, -math.inf, 31
+        if beyond[triangles[index, 0]] & beyond[triangles[index, 1]] & beyond[triangles[index, 2]]:
+            continue
+        top, bottom = math.inf, -math.inf
         for corner in range(3):
-            vertex = triangles[index, corner]
-            x, y, z = points[vertex, 0], points[vertex, 1], points[vertex, 2]
-            beyond &= (x < 0) | (x > width * z) << 1 | (y < 0) << 2 | (y > height * z) << 3 | (z <= 0) << 4
+            y, z = points[triangles[index, corner], 1], points[triangles[index, corner], 2]
             top, bottom = (min(top, y / z), max(bottom, y / z)) if z > 0 else (-math.inf, math.inf)
-        if beyond:
+        first_row, end_row = int(max(top, 0.0) + 0.5), int(min(bottom, height) + 0.5)
+        if first_row >= end_row:
             continue
 
         for corner in range(3):
@@ -57,7 +71,7 @@ def _cast(points: Floats, triangles: Ints, nearness: Floats, winner: Ints, weigh
             for axis in range(3):
                 weights[index, corner, axis] *= 1 / volume
 
-        for row in range(int(max(top, 0.0) + 0.5), int(min(bottom, height) + 0.5)):
+        for row in range(first_row, end_row):
             left, right, at_left_edge, per_column = 0.0, float(width), 0.0, 0.0
             for corner in range(3):
                 slope = weights[index, corner, 0]
@@ -75,5 +89,5 @@ def _cast(points: Floats, triangles: Ints, nearness: Floats, winner: Ints, weigh
             # Unsigned indices spare Numba's test for negative ones, which lets the loop be vectorised.
             for column in range(np.uint32(left + 0.5), np.uint32(right + 0.5)):
                 here, best = np.float32(at_left_edge + per_column * (column + 0.5)), nearness[row, column]
-                winner[row, column] = index if here > best else winner[row, column]
+                winner[row, column] = np.uint32(index) if here > best else winner[row, column]
                 nearness[row, column] = max(here, best)

@@ -1,6 +1,8 @@
 """A walkaround whose poses and depth are known."""
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -64,12 +66,17 @@ class Walk:
             codec = stream.codec_context
             codec.colorspace, codec.color_primaries = _BT709, _BT709
             codec.color_trc, codec.color_range = _SRGB_TRANSFER, _LIMITED_RANGE
-            for frame in self.frames():
+            for frame in self._frames_on_all_cores():
                 picture = av.VideoFrame.from_ndarray(frame.image, "rgb24")
                 picture = picture.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
                 picture.pts, picture.time_base = frame.index, Fraction(1, self.fps)
                 container.mux(stream.encode(picture))
             container.mux(stream.encode())
+
+    def _frames_on_all_cores(self) -> Iterator[Frame]:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for first in range(0, len(self), self.fps):  # a second at a time, so that few frames wait in memory
+                yield from pool.map(self.frame, range(len(self))[first : first + self.fps])
 
     def _keyframe(self, index: int) -> Keyframe:
         picture, depth = self.render(index)
