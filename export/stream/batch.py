@@ -8,7 +8,7 @@ import numpy as np
 from ...capture.arrays import Ints
 from ...models.gaussians import Gaussians
 from ...models.harmonics import MAX_DEGREE, coefficient_count
-from .codes import COLOUR, COLUMNS, Codes, Steps, is_sound, restore
+from .codes import COLOUR, COLUMNS, Codes, Steps, restore
 from .columns import pack_columns, unpack_columns
 from .wire import MAX_SPLATS, damaged
 
@@ -16,7 +16,6 @@ MAX_BATCH = 1 << 16  # of removed ids, and of splats
 
 _HEADER = struct.Struct("<IIIBB5f")  # removed ids, splats, bytes of zstd, degree, components, steps
 _DIFFERENCED = 2 + COLOUR.stop  # removed ids, ids, level, position and colour are sent as steps from the row before
-_MAX_LOG_SCALE = 80  # float32 overflows soon after
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,8 @@ def unpack_batch(body: bytes) -> tuple[Ints, Ints, Gaussians]:
         raise damaged(f"a splat's id is not below the limit of {MAX_SPLATS:,}")
     with np.errstate(all="ignore"):
         gaussians = restore(Codes(np.stack(rows, axis=1), Steps(*steps), basis))
-    if not (is_sound(gaussians).all() and (gaussians.log_scales < _MAX_LOG_SCALE).all()):
+        scales = gaussians.scales
+    if not all(np.isfinite(array).all() for array in (*vars(gaussians).values(), scales)):
         raise damaged("a splat's numbers are out of range")
     return removed, ids, gaussians
 

@@ -3,9 +3,9 @@
 from math import exp, sqrt
 
 import numpy as np
-from numba import njit
 
 from ...capture.arrays import Floats, Ints
+from ...models.backends.cpu.compiler import kernel
 
 # A Gaussian as it was last sent, before rounding: position, log scales, unit quaternion, opacity, first harmonic.
 SENT_COLUMNS = 14
@@ -15,10 +15,9 @@ _CONTRAST = 0.2  # between a Gaussian and what lies behind it: turns a change of
 _DC_SQUARED = 1 / (4 * np.pi)
 _MAX_ANGLE = 0.1  # radians: a larger Gaussian counts as this large
 _VIEW_MARGIN = 1.2
-_FAST = {"reassoc", "contract", "arcp", "afn"}  # all but the flags that assume there is no NaN
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def find_slots(owners: Ints, ids: Ints) -> Ints:
     """Where each id stands in owners, or -1. Owners below zero are free slots."""
     bits = 1
@@ -41,7 +40,7 @@ def find_slots(owners: Ints, ids: Ints) -> Ints:
     return slots
 
 
-@njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
+@kernel
 def appraise(
     means: Floats,  # (N, 3)
     log_scales: Floats,  # (N, 3)
@@ -61,7 +60,7 @@ def appraise(
         nearest = np.float32(np.inf)
         for eye in range(len(eyes)):
             nearest = min(nearest, (x - eyes[eye, 0]) ** 2 + (y - eyes[eye, 1]) ** 2 + (z - eyes[eye, 2]) ** 2)
-        distance = max(sqrt(nearest), np.float32(1e-12))
+        distance = sqrt(nearest) + 1e-12
         right = frustum[0, 0] * x + frustum[0, 1] * y + frustum[0, 2] * z + frustum[0, 3]
         down = frustum[1, 0] * x + frustum[1, 1] * y + frustum[1, 2] * z + frustum[1, 3]
         ahead = frustum[2, 0] * x + frustum[2, 1] * y + frustum[2, 2] * z + frustum[2, 3]
@@ -84,7 +83,7 @@ def appraise(
                 cosine += quaternions[row, part] * old[6 + part]
             for channel in range(3):
                 recoloured += (colours[row, channel] - old[11 + channel]) ** 2
-            turned = max(1 - cosine * cosine / length, 0) * min(max(a, b, c) - shortest, 2) ** 2
+            turned = abs(1 - cosine * cosine / length) * min(max(a, b, c) - shortest, 2) ** 2
             stretched = (a - old[3]) ** 2 + (b - old[4]) ** 2 + (c - old[5]) ** 2
             reshaped = min((shift / size) ** 2 / 3 + stretched / 2 + 2 * turned, 2)
             opacity = max(opacities[row], old[10])

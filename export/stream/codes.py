@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ...capture.arrays import Floats, Ints, Mask
+from ...capture.arrays import Floats, Ints
 from ...capture.geometry import normalised
 from ...models.gaussians import Gaussians
 from ...models.harmonics import DC
@@ -39,31 +39,19 @@ class Codes:
     basis: Ints  # (C, 3 * higher coefficients) int8: the last C columns weigh these patterns of harmonics
 
 
-def is_sound(gaussians: Gaussians) -> Mask:
-    """Which Gaussians can be sent. Infinite opacities and scales of zero can: files hold them."""
-    sound: Mask = (
-        (np.abs(gaussians.means) < _MAX_POSITION).all(axis=1)
-        & (gaussians.log_scales < np.inf).all(axis=1)
-        & np.isfinite(gaussians.quaternions).all(axis=1)
-        & gaussians.quaternions.any(axis=1)
-        & ~np.isnan(gaussians.opacity_logits)
-        & np.isfinite(gaussians.sh).all(axis=(1, 2))
-    )
-    return sound
-
-
 def quantise(gaussians: Gaussians, units: Floats, steps: Steps) -> Codes:
-    """units (N,): about how finely to place each Gaussian."""
+    """The Gaussians must be finite. units (N,) say about how finely to place each."""
     log_scales, quaternions = _longest_axis_first(gaussians)
     sh = gaussians.sh.clip(-_MAX_COEFFICIENT, _MAX_COEFFICIENT)
     basis, weights = _principal_components(sh[:, 1:].reshape(len(sh), 3 * (sh.shape[1] - 1)), steps.harmonics)
-    x, y, z = np.abs(gaussians.means).T
+    means = gaussians.means.clip(-_MAX_POSITION, _MAX_POSITION)
+    x, y, z = np.abs(means).T
     fitting_level = np.frexp(np.maximum(np.maximum(x, y), z))[1] - _POSITION_BITS
     levels = np.maximum(np.rint(np.log2(units.clip(1e-20, 1e20))), fitting_level).astype(np.int32)
 
     rows = np.empty((len(gaussians), COLUMNS + len(basis)), np.int32)
     rows[:, LEVEL] = levels
-    rows[:, POSITION] = np.rint(np.ldexp(gaussians.means, -levels[:, None]))
+    rows[:, POSITION] = np.rint(np.ldexp(means, -levels[:, None]))
     red, green, blue = np.rint(sh[:, 0].T * (DC / steps.colour))
     rows[:, COLOUR] = np.stack([green, red - green, blue - green], axis=1)
     longest, middle, shortest = np.rint((log_scales.T - levels * np.log(2)) / steps.log_scale)

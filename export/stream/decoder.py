@@ -41,7 +41,7 @@ class StreamDecoder:
         self._unread += data
         if not self._greeted:
             if not HELLO.startswith(self._unread[: len(HELLO)]):
-                raise UserError("This is not a walksplat stream, or it is from a later version.")
+                raise UserError("it is not a walksplat stream, or it is from a later version")
             self._greeted = len(self._unread) >= len(HELLO)
         done = 0
         for kind, whole in split(self._unread):
@@ -52,7 +52,7 @@ class StreamDecoder:
     def finish(self) -> None:
         """Refuses a stream that stopped inside a message or a snapshot."""
         if not self._greeted or self._unread or self._awaited:
-            raise UserError("The splat stream is cut short.")
+            raise UserError("the stream is cut short")
 
     def _apply(self, kind: int, body: bytes) -> None:
         if kind == Kind.STATUS:
@@ -112,7 +112,7 @@ def read_stream(path: Path) -> Gaussians:
                 decoder.push(data)
         decoder.finish()
     except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
     except UserError as error:
-        raise UserError(f"Cannot read {path}. {error}") from None
+        raise UserError(f"cannot read {path}: {error}") from None
     return decoder.gaussians

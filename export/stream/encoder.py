@@ -33,7 +33,7 @@ _LEAST_ERROR = 2 / 255
 _LEAST_OPACITY = 1 / 255
 _ASTRAY_ANGLE = 0.05  # radians: a Gaussian that moved this far is better hidden than left where it was
 _OUT_OF_VIEW_WEIGHT = 0.2
-_MISSING_WEIGHT, _MISSING_IN_VIEW_WEIGHT = 16.0, 1e12
+_MISSING_WEIGHT, _MISSING_IN_VIEW_WEIGHT = 1e10, 1e20  # so large that they rank in classes
 _KEPT_WEIGHT = 2.0  # past the limit on splats, a newcomer must show this much more than the one it displaces
 
 
@@ -111,7 +111,7 @@ class StreamEncoder:
         frustum = (np.append(camera.focal / camera.centre, 1)[:, None] * invert(viewpoint)[:3]).astype(np.float32)
         opacities = gaussians.opacities
         arrays = gaussians.means, gaussians.log_scales, gaussians.quaternions, opacities, gaussians.sh[:, 0]
-        means, log_scales, quaternions, opacities, colours = (np.require(array, requirements="CW") for array in arrays)
+        means, log_scales, quaternions, opacities, colours = (np.ascontiguousarray(array) for array in arrays)
         distances, angles, in_view, errors, shifts = appraise(
             means, log_scales, quaternions, opacities, colours, slots, self._sent, eyes, frustum
         )

@@ -7,9 +7,10 @@ import numpy as np
 from ...capture.arrays import Floats, Ints
 from ...capture.errors import UserError
 from ...models.gaussians import Gaussians
-from ..quantise import morton_order
+from ..formats.checks import drawable
+from ..quantise import MORTON_BITS, morton_codes
 from .batch import MAX_BATCH, Batch, pack_batch
-from .codes import LEVEL, POSITION, Codes, Steps, is_sound, quantise
+from .codes import LEVEL, POSITION, Codes, Steps, quantise
 from .wire import MAX_SPLATS, SNAPSHOT_HEADER, Kind, message
 
 _STEPS = Steps(log_scale=1 / 12, rotation=1 / 48, opacity_logit=1 / 6, colour=1 / 96, harmonics=1 / 24)
@@ -21,12 +22,12 @@ def encode_scene(gaussians: Gaussians) -> bytes:
     """The snapshot of a finished scene, harmonics and all. The same scene always gives the same bytes."""
     if len(gaussians) > MAX_SPLATS:
         raise UserError(f"The scene has {len(gaussians):,} splats, and a stream holds at most {MAX_SPLATS:,}.")
-    sound = np.flatnonzero(is_sound(gaussians))
-    visibility, units = _appraise(gaussians.with_degree(0)[sound])
+    gaussians = drawable(gaussians)
+    visibility, units = _appraise(gaussians)
     batches: list[Batch] = []
     first_id = 0
     for part in parts_by(visibility):
-        codes = quantise(gaussians[sound[part]], units[part], _STEPS)
+        codes = quantise(gaussians[part], units[part], _STEPS)
         codes = Codes(codes.rows[spatial_order(codes.rows)], codes.steps, codes.basis)
         batches.append(Batch(first_id + np.arange(len(part)), codes))
         first_id += len(part)
@@ -49,7 +50,7 @@ def parts_by(visibility: Floats) -> Iterator[Ints]:
 
 def spatial_order(rows: Ints) -> Ints:
     """The order in which neighbouring rows of codes differ least."""
-    order = morton_order(np.ldexp(rows[:, POSITION].astype(np.float32), rows[:, LEVEL, None]))
+    order = np.argsort(morton_codes(rows[:, POSITION] % 2**MORTON_BITS))
     return order[np.argsort(rows[order, LEVEL].astype(np.int8), kind="stable")]
 
 
@@ -57,7 +58,7 @@ def _appraise(gaussians: Gaussians) -> tuple[Floats, Floats]:
     """How much each Gaussian shows, and how finely to place it, for a viewer somewhere near the scene's middle."""
     if not len(gaussians):
         return np.zeros(0), np.zeros(0)
-    means, log_scales = gaussians.means.astype(np.float64), gaussians.log_scales.astype(np.float64).clip(-40, 40)
+    means, log_scales = gaussians.means.astype(np.float64), gaussians.log_scales.astype(np.float64)
     from_middle = np.linalg.norm(means - np.median(means, axis=0), axis=1)
     sizes = np.exp((log_scales.sum(axis=1) - log_scales.min(axis=1)) / 2)
     distances = np.hypot(from_middle, np.median(from_middle) + np.median(sizes))

@@ -64,7 +64,7 @@ def view_fields(camera: Camera, path: Floats, up: Floats) -> dict[str, Any]:
 
 
 def damaged(what: str) -> UserError:
-    return UserError(f"The splat stream is damaged: {what}.")
+    return UserError(f"the stream is damaged: {what}")
 
 
 def split(data: bytes | bytearray) -> Iterator[tuple[int, bytes]]:
