@@ -32,7 +32,7 @@ def needs_converting(transfer: int, primaries: int) -> bool:
 
 def to_srgb(signal: Picture, transfer: int, primaries: int) -> Picture:
     """`signal` is uint16 RGB (H, W, 3) at full range."""
-    light = _light_table(transfer).take(signal)
+    light: Picture = _light_table(transfer).take(signal)
     if transfer == HLG:  # HLG codes the scene's light; this is what the reference display makes of it
         light *= (cv2.transform(light, _BT2020_LUMINANCE) ** np.float32(_HLG_SYSTEM_GAMMA - 1))[..., None]
         light *= _HLG_PEAK_NITS / _REFERENCE_NITS

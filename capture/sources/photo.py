@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,10 +19,11 @@ from .resizing import resized
 
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 Image.MAX_IMAGE_PIXELS = MAX_JPEG_PIXELS
+warnings.simplefilter("error", Image.DecompressionBombWarning)
 
 SUFFIXES = {".jpg", ".jpeg", ".heic", ".heif", ".hif", ".avif", ".png", ".webp", ".tif", ".tiff", ".bmp"}
 _FORMATS = ["JPEG", "AVIF", "HEIF", "PNG", "WEBP", "TIFF", "BMP"]  # Pillow's others include ones that run programs
-_DRAFT_MARGIN = 1.5  # the decoder's shrinking is coarser than ours, so it stops this far above the final size
+_DRAFT_MARGIN = 2  # the decoder's shrinking is coarser than ours, so it stops this far above the final size
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _PLAUSIBLE_FILM_FOCAL_MM = (8, 600)
 
@@ -41,7 +43,7 @@ def read_photo(path: Path, long_side: int) -> tuple[Picture, float | None]:
             exif = image.getexif()
             small.getexif()[ExifTags.Base.Orientation] = exif.get(ExifTags.Base.Orientation, 1)
             return np.array(ImageOps.exif_transpose(small)), _focal_hint(exif, min(size) / max(size))
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise UserError(f"{path.name} is above the limit of {MAX_JPEG_PIXELS // 10**6} megapixels.") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # each decoder has its own
         cause = getattr(error, "strerror", None) or "it is damaged, or not a photo"

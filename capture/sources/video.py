@@ -30,8 +30,7 @@ def to_picture(frame: VideoFrame, long_side: int, pixel_aspect: float = 1.0) -> 
     width, height = fit_size(round(frame.width * pixel_aspect), frame.height, long_side)
     reformat = _per_thread.reformatter.reformat
     if colour.needs_converting(frame.color_trc, frame.color_primaries):
-        shrinking = Interpolation.AREA | Interpolation.FULL_CHR_H_INT
-        signal = reformat(frame, width, height, "rgb48le", interpolation=shrinking, threads=1).to_ndarray()
+        signal = reformat(frame, width, height, "gbrp16le", interpolation=Interpolation.AREA, threads=1).to_ndarray()
         picture = colour.to_srgb(signal, frame.color_trc, frame.color_primaries)
     else:
         picture = resized(reformat(frame, format="rgb24", threads=1).to_ndarray(), width, height)
@@ -40,7 +39,7 @@ def to_picture(frame: VideoFrame, long_side: int, pixel_aspect: float = 1.0) -> 
 
 def _as_displayed(picture: Picture, frame: VideoFrame) -> Picture:
     # `frame.rotation` misreads a mirror as a half turn, and `frame.side_data` ties the frame into a reference cycle.
-    matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)
+    matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)  # type: ignore[call-arg]
     if matrix is None:
         return picture
     (x_from_x, y_from_x, _), (x_from_y, y_from_y, _), _ = np.frombuffer(matrix, np.int32).reshape(3, 3).tolist()

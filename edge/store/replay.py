@@ -14,6 +14,8 @@ from .journal import JOURNAL
 from .scan import Scan, Segment
 from .schema import Entry, pose_from_row
 
+_MAX_SCALE = 1e12
+
 
 @dataclass(frozen=True)
 class _Tether:
@@ -43,6 +45,8 @@ class _Replay:
                 correction = Correction(stored.segment, pose_from_row(stored.pose), stored.depth_scale)
                 self._keep(self._keyframes[index].corrected(correction, entry.camera))
                 self._scales[index] *= stored.depth_scale
+                if not 1 / _MAX_SCALE < self._scales[index] < _MAX_SCALE:
+                    raise ValueError("a keyframe's scale is out of range")
         for keyframe in entry.keyframes:
             self._keep(keyframe.restored())
             self._scales[keyframe.index] = 1.0

@@ -39,7 +39,7 @@ def _usable(camera: Camera) -> Camera:
     sides_fit = 0 < camera.width <= _MAX_SIDE and 0 < camera.height <= _MAX_SIDE
     if not (sides_fit and 1 <= camera.focal < _MAX_DISTANCE and abs(camera.radial) < _MAX_DISTANCE):
         raise ValueError("not a camera")
-    return camera
+    return Camera(int(camera.width), int(camera.height), float(camera.focal), float(camera.radial))  # not NumPy's
 
 
 Index = Annotated[int, Field(ge=0, lt=2**31 - 1)]
@@ -58,7 +58,8 @@ class StoredAnchors(_Packed):
 
     @classmethod
     def of(cls, pixels: Floats, depths: Floats) -> Self:
-        return cls(values=np.column_stack([pixels, depths]).astype("<f4").tobytes())
+        rows = np.column_stack([pixels, depths]).astype("<f4")
+        return cls(values=rows[(np.abs(rows) < _MAX_DISTANCE).all(axis=1)].tobytes())
 
     def restored(self) -> tuple[Floats, Floats]:
         rows = np.frombuffer(self.values, "<f4").reshape(-1, 3).astype(np.float64)

@@ -18,6 +18,7 @@ from support.scans import (
     tracked_at,
     write_journal,
 )
+from walksplat.capture.camera import Camera
 from walksplat.capture.geometry import Similarity
 from walksplat.capture.keyframe import Correction, Placement, Solution, Tracked
 from walksplat.edge.store.record import State
@@ -121,6 +122,15 @@ def test_the_trackers_last_word_is_kept(folder):
         assert segment.trajectory[index][0] == index / 30
         np.testing.assert_allclose(segment.trajectory[index][1], placement.world_from_camera, atol=1e-9)
     assert [keyframe.anchor_depths.tolist() for keyframe in segment.keyframes] == [[7], [7]]
+
+
+def test_numpys_numbers_and_a_stray_infinite_anchor_are_taken(folder):
+    camera = Camera(np.int64(64), np.int64(48), np.float32(60))
+    keyframe = replace(keyframe_at(3), camera=camera, anchor_depths=np.r_[np.inf, np.nan, np.ones(18)])
+    with folder.journal() as journal:
+        journal.add(replace(frame_at(3), index=np.int64(3)), Tracked(None, camera, keyframes=[keyframe]))
+    (loaded,) = folder.load().segments[0].keyframes
+    assert (loaded.camera, len(loaded.anchors)) == (camera, 18)
 
 
 def test_a_checkpoint_comes_back_with_the_journal(folder):
