@@ -100,6 +100,8 @@ class StoredKeyframe(Stored):
     pose: PoseRow
     up: Annotated[list[_Bounded], Field(min_length=3, max_length=3)] | None
     focal_hint: PositiveFloat | None
+    turns: Annotated[int, Field(ge=0, lt=4)]
+    blank: StoredMask | None
     anchors: StoredAnchors
     moving: StoredMask | None
 
@@ -114,6 +116,8 @@ class StoredKeyframe(Stored):
             pose=pose_to_row(keyframe.world_from_camera),
             up=None if frame.up is None else frame.up.tolist(),
             focal_hint=frame.focal_hint,
+            turns=frame.turns,
+            blank=None if frame.blank is None else StoredMask.of(frame.blank),
             anchors=StoredAnchors.of(keyframe.anchor_pixels, keyframe.anchor_depths),
             moving=None if keyframe.moving is None else StoredMask.of(keyframe.moving),
         )
@@ -121,7 +125,9 @@ class StoredKeyframe(Stored):
     def restored(self) -> Keyframe:
         """The keyframe, with its picture unread."""
         up = None if self.up is None else np.array(self.up)
-        frame = Frame(self.index, self.seconds, pictures.unread(self.camera), up, self.focal_hint)
+        blank = None if self.blank is None else self.blank.restored()
+        image = pictures.unread(self.camera)
+        frame = Frame(self.index, self.seconds, image, up, self.focal_hint, blank=blank, turns=self.turns)
         moving = None if self.moving is None else self.moving.restored()
         return Keyframe(frame, self.segment, self.camera, pose_from_row(self.pose), *self.anchors.restored(), moving)
 

@@ -23,7 +23,8 @@ def pose_at(index):
 def frame_at(index):
     ramps = CAMERA.pixel_grid() * 3
     image = np.dstack([ramps, np.full(ramps.shape[:2], index * 7 % 256)]).astype(np.uint8)
-    return Frame(index, index / 30, image, up=-pose_at(index)[1, :3], focal_hint=0.9)
+    blank = ramps[..., 1] < 12 if index == 6 else None
+    return Frame(index, index / 30, image, up=-pose_at(index)[1, :3], focal_hint=0.9, blank=blank, turns=index % 4)
 
 
 def keyframe_at(index, segment=0):
@@ -76,9 +77,10 @@ def assert_same_scan(found, expected):
 
 def _assert_same_keyframe(ours, theirs):
     assert (ours.segment, ours.camera) == (theirs.segment, theirs.camera)
-    assert replace(ours.frame, image=None, up=None) == replace(theirs.frame, image=None, up=None)
+    no_arrays = {"image": None, "up": None, "blank": None}
+    assert replace(ours.frame, **no_arrays) == replace(theirs.frame, **no_arrays)
     assert np.abs(ours.frame.image.astype(int) - theirs.frame.image).mean() < 1
-    assert np.array_equal(ours.moving, theirs.moving)
+    assert np.array_equal(ours.moving, theirs.moving) and np.array_equal(ours.frame.blank, theirs.frame.blank)
     np.testing.assert_allclose(ours.frame.up, theirs.frame.up, atol=1e-9)
     np.testing.assert_allclose(ours.world_from_camera, theirs.world_from_camera, atol=1e-9)
     np.testing.assert_allclose(ours.anchors, theirs.anchors, atol=1e-5)

@@ -52,6 +52,7 @@ def test_every_size_becomes_the_firsts():
 def test_turns_are_undone_by_likeness(view, sequence):
     frames = conformed([np.rot90(view, turns) for turns in (0, *sequence, 0) for _ in range(2)])
     assert all(np.array_equal(frame.image, view) and frame.image.flags.c_contiguous for frame in frames)
+    assert [-frame.turns % 4 for frame in frames[::2]] == [0, *sequence, 0]
 
 
 @pytest.mark.parametrize("sequence", [(0, 1, 2, 3, 0), (0, 3, 3, 1, 0), (0, 2, 2, 0)])
@@ -93,3 +94,10 @@ def test_another_shape_or_lens_keeps_the_first_cameras_geometry(first, later):
     frames = conformed([spot(*first), spot(*later)], hints=[focal / width for width, _, focal in (first, later)])
     np.testing.assert_allclose(centroid(frames[1].image), centroid(frames[0].image), atol=0.05)
     assert difference(frames[1].image, frames[0].image) < 0.1
+
+
+def test_padding_is_marked_and_nothing_else_is_changed():
+    whole, wide = conformed([VIEW, VIEW[12:-12]])
+    assert whole.blank is None
+    assert wide.blank[:12].all() and wide.blank[-12:].all() and not wide.blank[12:-12].any()
+    assert np.array_equal(wide.image[12:-12], VIEW[12:-12])
