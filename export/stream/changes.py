@@ -41,6 +41,18 @@ def find_slots(owners: Ints, ids: Ints) -> Ints:
 
 
 @kernel
+def nearest_distances(means: Floats, eyes: Floats) -> Floats:
+    """From each of (N, 3) to the nearest of a few (K, 3). Never zero."""
+    x, y, z = means[:, 0].copy(), means[:, 1].copy(), means[:, 2].copy()
+    nearest = np.full(len(means), np.inf, np.float32)
+    for eye_x, eye_y, eye_z in eyes:
+        for row in range(len(means)):
+            squared = (x[row] - eye_x) ** 2 + (y[row] - eye_y) ** 2 + (z[row] - eye_z) ** 2
+            nearest[row] = squared if squared < nearest[row] else nearest[row]
+    return np.sqrt(nearest) + np.float32(1e-12)
+
+
+@kernel
 def appraise(
     means: Floats,  # (N, 3)
     log_scales: Floats,  # (N, 3)
@@ -49,18 +61,15 @@ def appraise(
     colours: Floats,  # (N, 3): the first harmonic
     slots: Ints,  # (N,) rows of sent, or -1
     sent: Floats,  # (S, SENT_COLUMNS)
-    eyes: Floats,  # (K, 3): places that the scene was seen from
+    distances: Floats,  # (N,) from the nearest eye
     frustum: Floats,  # (3, 4): takes the world to x, y and z such that the view is |x|, |y| < z
-) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """For each Gaussian: its distance from the nearest eye; its size, in radians; 1 if it is in view; the error
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """For each Gaussian: its size, in radians; 1 if it is in view; the error
     in the colour of its pixels that the viewer now has (NaN if it is unsound); and how far it moved, in radians."""
-    results = np.empty((5, len(means)), np.float32)
+    results = np.empty((4, len(means)), np.float32)
     for row in range(len(means)):
         x, y, z = means[row, 0], means[row, 1], means[row, 2]
-        nearest = np.float32(np.inf)
-        for eye in range(len(eyes)):
-            nearest = min(nearest, (x - eyes[eye, 0]) ** 2 + (y - eyes[eye, 1]) ** 2 + (z - eyes[eye, 2]) ** 2)
-        distance = sqrt(nearest) + 1e-12
+        distance = distances[row]
         right = frustum[0, 0] * x + frustum[0, 1] * y + frustum[0, 2] * z + frustum[0, 3]
         down = frustum[1, 0] * x + frustum[1, 1] * y + frustum[1, 2] * z + frustum[1, 3]
         ahead = frustum[2, 0] * x + frustum[2, 1] * y + frustum[2, 2] * z + frustum[2, 3]
@@ -68,7 +77,7 @@ def appraise(
         a, b, c = log_scales[row, 0], log_scales[row, 1], log_scales[row, 2]
         shortest = min(a, b, c)
         size = exp((a + b + c - shortest) * np.float32(0.5))
-        length, checksum = np.float32(0), nearest + size + opacities[row]
+        length, checksum = np.float32(0), distance + size + opacities[row]
         for part in range(4):
             length += quaternions[row, part] ** 2
         for channel in range(3):
@@ -90,9 +99,8 @@ def appraise(
             covered = opacity**2 * reshaped + (opacities[row] - old[10]) ** 2
             error = sqrt(_CONTRAST**2 * covered + opacity**2 * recoloured * _DC_SQUARED / 3)
 
-        results[0, row] = distance
-        results[1, row] = min(size / distance, _MAX_ANGLE)
-        results[2, row] = max(abs(right), abs(down)) < _VIEW_MARGIN * ahead
-        results[3, row] = error if abs(checksum) < np.inf and 0 < length < np.inf else np.nan
-        results[4, row] = shift / distance
-    return results[0], results[1], results[2], results[3], results[4]
+        results[0, row] = min(size / distance, _MAX_ANGLE)
+        results[1, row] = max(abs(right), abs(down)) < _VIEW_MARGIN * ahead
+        results[2, row] = error if abs(checksum) < np.inf and 0 < length < np.inf else np.nan
+        results[3, row] = shift / distance
+    return results[0], results[1], results[2], results[3]

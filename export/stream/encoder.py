@@ -9,7 +9,7 @@ from ...capture.camera import Camera
 from ...capture.geometry import invert, normalised
 from ...models.gaussians import Gaussians
 from .batch import MAX_BATCH, Batch, pack_batch
-from .changes import SENT_COLUMNS, appraise, find_slots
+from .changes import SENT_COLUMNS, appraise, find_slots, nearest_distances
 from .codes import COLUMNS, Codes, Steps, quantise
 from .snapshot import parts_by, snapshot_messages, spatial_order
 from .wire import Kind, message, status_message, view_fields
@@ -112,8 +112,9 @@ class StreamEncoder:
         opacities = gaussians.opacities
         arrays = gaussians.means, gaussians.log_scales, gaussians.quaternions, opacities, gaussians.sh[:, 0]
         means, log_scales, quaternions, opacities, colours = (np.ascontiguousarray(array) for array in arrays)
-        distances, angles, in_view, errors, shifts = appraise(
-            means, log_scales, quaternions, opacities, colours, slots, self._sent, eyes, frustum
+        distances = nearest_distances(means, eyes)
+        angles, in_view, errors, shifts = appraise(
+            means, log_scales, quaternions, opacities, colours, slots, self._sent, distances, frustum
         )
         areas = angles**2 + np.float32(0.3 / camera.focal**2)
         visibility = areas * opacities
