@@ -7,7 +7,7 @@ import numpy as np
 from ..capture.arrays import Floats
 from ..capture.geometry import normalised
 from ..capture.keyframe import Keyframe
-from .walk import Walk
+from .survey import Survey
 
 _ROLL = np.radians(3)  # how far from level a whole walk's horizons are
 _ROLL_OUTLIER = np.radians(12)
@@ -27,9 +27,9 @@ def estimate_up(keyframes: Sequence[Keyframe]) -> Floats:
         return normalised(np.median(sensed, axis=0))
     if not keyframes:
         return np.array([0.0, -1.0, 0.0])
-    walk = Walk.of(keyframes, _PLANE_POINTS)
-    rights, picture_up = walk.poses[:, :3, 0], normalised(-walk.poses[:, :3, 1].mean(axis=0))
-    steps = walk.positions - walk.positions.mean(axis=0)
+    survey = Survey.of(keyframes, _PLANE_POINTS)
+    rights, picture_up = survey.poses[:, :3, 0], normalised(-survey.poses[:, :3, 1].mean(axis=0))
+    steps = survey.positions - survey.positions.mean(axis=0)
     # Each cue is a quadratic cost on the direction, so the best direction is an eigenvector.
     loose = _along(picture_up) / _PITCH**2 + steps.T @ steps / max((steps**2).sum(), 1e-20) / _CLIMB**2
     up = picture_up
@@ -37,7 +37,7 @@ def estimate_up(keyframes: Sequence[Keyframe]) -> Floats:
         trust = 1 / (1 + (rights @ up / _ROLL_OUTLIER) ** 2) ** 2
         held = loose + (rights.T * trust) @ rights / trust.sum() / _ROLL**2
         up = _cheapest(held, picture_up)
-    planes = _planes(walk.points, walk.depths * _PLANE_THICKNESS)
+    planes = _planes(survey.points, survey.depths * _PLANE_THICKNESS)
     for gate in _PLANE_GATES:
         floors = sum(share * _along(normal) for normal, share in planes if abs(normal @ up) > np.cos(gate))
         walls = sum(share * np.outer(normal, normal) for normal, share in planes if abs(normal @ up) < np.sin(gate))

@@ -13,6 +13,7 @@ MEDIA_TYPES = {
     ".usdz": "model/vnd.usdz+zip",
 }
 MESH_SUFFIXES = (".glb", ".usdz")
+MAX_SCALE = 1e6
 
 
 class Preset(StrEnum):
@@ -32,9 +33,15 @@ class ExportOptions:
     mesh: bool = False
     max_splats: int | None = None
     max_mb: float | None = None  # millions of bytes
+    scale: float | None = None  # metres per scene unit, in place of the stored one
+    flip: bool = False  # for a splat file that another tool wrote upside down
 
     def __post_init__(self) -> None:
         if self.max_splats is not None and self.max_splats < 1:
             raise UserError("the most splats must be 1 or more")
         if self.max_mb is not None and not 0 < self.max_mb < float("inf"):
             raise UserError("the most megabytes must be a number above 0")
+        if self.scale is not None and not 1 / MAX_SCALE <= self.scale <= MAX_SCALE:
+            raise UserError(f"the scale must be from {1 / MAX_SCALE:g} to {MAX_SCALE:g} metres per unit")
+        if self.mesh and self.max_splats is not None:
+            raise UserError("a mesh has no splats to limit: limit its megabytes instead")

@@ -8,7 +8,7 @@ from ..capture.arrays import Floats
 from ..capture.geometry import Similarity, normalised
 from ..capture.keyframe import Keyframe
 from .gravity import estimate_up
-from .walk import Walk
+from .survey import Survey, find_focus
 
 __all__ = ["estimate_up", "ground_frame"]
 
@@ -25,13 +25,13 @@ def ground_frame(keyframes: Sequence[Keyframe]) -> Similarity:
     """
     if not keyframes:
         return Similarity()
-    walk = Walk.of(keyframes, _POINTS)
-    rotation = _levelling(estimate_up(keyframes), walk.poses[0])
-    if not len(walk.points):
+    survey = Survey.of(keyframes, _POINTS)
+    rotation = _levelling(estimate_up(keyframes), survey.poses[0])
+    if not len(survey.points):
         return Similarity(rotation)
-    points, cameras, focus = walk.points @ rotation.T, walk.positions @ rotation.T, walk.focus()
+    points, cameras, focus = survey.points @ rotation.T, survey.positions @ rotation.T, find_focus(survey.poses)
     if focus is None:
-        origin, reach = np.median(cameras, axis=0), float(np.median(walk.depths))
+        origin, reach = np.median(cameras, axis=0), float(np.median(survey.depths))
         drop = _floor(points[:, 1] - origin[1], reach)
         scale = EYE_HEIGHT / drop
     else:

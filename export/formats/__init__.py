@@ -4,10 +4,11 @@ from pathlib import Path
 
 from ...capture.errors import UserError
 from ...models.gaussians import Gaussians
+from ..stream.decoder import read_stream
 from .ply import read_ply
 from .spz import read_spz
 
-READERS = {".ply": read_ply, ".spz": read_spz}
+READERS = {".ply": read_ply, ".spz": read_spz, ".stream": read_stream}
 
 
 def read_splats(path: Path) -> Gaussians:

@@ -46,3 +46,10 @@ def drawable(gaussians: Gaussians) -> Gaussians:
         "Left out %d of %d Gaussians: they have values that are not finite, or no rotation.", (~good).sum(), len(good)
     )
     return gaussians[good]
+
+
+def require_some(gaussians: Gaussians) -> Gaussians:
+    """For formats that cannot be empty."""
+    if not len(gaussians):
+        raise UserError("the scene holds no Gaussians")
+    return gaussians

@@ -13,6 +13,7 @@ from ...capture.atomic import replacing
 from ...capture.errors import UserError
 from ...models import harmonics
 from ...models.gaussians import Gaussians
+from . import compressed_ply
 from .checks import check_count, drawable
 from .reading import read_with
 
@@ -25,6 +26,7 @@ _TYPES = {
     "float": "f4", "double": "f8", "float32": "f4", "float64": "f8",
 }  # fmt: skip
 _HIGHER_COUNTS = [3 * (harmonics.coefficient_count(degree) - 1) for degree in range(harmonics.MAX_DEGREE + 1)]
+_FOUR_BANDS = 72
 
 
 def _numbered(prefix: str, count: int) -> list[str]:
@@ -54,25 +56,34 @@ def read_ply(path: Path) -> Gaussians:
 
 
 def _parse(file: BinaryIO) -> Gaussians:
-    vertices = _read_elements(file)["vertex"]
-    names = vertices.dtype.names or ()
-    higher = sum(name.startswith("f_rest_") for name in names)
-    if higher not in _HIGHER_COUNTS:
-        raise UserError(f"its {higher} f_rest properties are not harmonics of degree 0 to {harmonics.MAX_DEGREE}")
-    if missing := [name for name in _property_names(higher) if name not in names]:
+    elements = _read_elements(file)
+    vertices = elements["vertex"]
+    if "chunk" in elements:
+        return compressed_ply.unpack(elements["chunk"], vertices, _higher_harmonics(elements.get("sh", vertices)))
+    return Gaussians(
+        _columns(vertices, ["x", "y", "z"]).copy(),
+        _columns(vertices, _numbered("scale", 3)).copy(),
+        _columns(vertices, _numbered("rot", 4)).copy(),
+        _columns(vertices, ["opacity"])[:, 0].copy(),
+        np.concatenate([_columns(vertices, _numbered("f_dc", 3))[:, None], _higher_harmonics(vertices)], axis=1),
+    )
+
+
+def _columns(rows: NDArray[Any], names: list[str]) -> Floats:
+    if missing := [name for name in names if name not in (rows.dtype.names or ())]:
         raise UserError(f"it holds no Gaussian splats: its vertices lack {missing[0]}")
+    return structured_to_unstructured(rows[names], np.dtype(np.float32))
 
-    def columns(names: list[str]) -> Floats:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.ascontiguousarray(structured_to_unstructured(vertices[names], np.dtype(np.float32)))
 
-    each = higher // 3
-    sh = np.empty((len(vertices), each + 1, 3), np.float32)
-    sh[:, 0] = columns(_numbered("f_dc", 3))
-    if each:
-        sh[:, 1:] = columns(_numbered("f_rest", higher)).reshape(-1, 3, each).transpose(0, 2, 1)
-    shape = columns(_numbered("scale", 3)), columns(_numbered("rot", 4))
-    return Gaussians(columns(["x", "y", "z"]), *shape, columns(["opacity"])[:, 0], sh)
+def _higher_harmonics(rows: NDArray[Any]) -> Floats:
+    """(N, K, 3), without a fourth band. The file has all of red's first."""
+    count = sum(name.startswith("f_rest_") for name in rows.dtype.names or ())
+    if count not in (*_HIGHER_COUNTS, _FOUR_BANDS):
+        raise UserError(f"its {count} f_rest properties are not whole bands of harmonics")
+    if not count:
+        return np.zeros((len(rows), 0, 3), np.float32)
+    by_channel = _columns(rows, _numbered("f_rest", count)).reshape(len(rows), 3, count // 3)
+    return by_channel.transpose(0, 2, 1)[:, : _HIGHER_COUNTS[-1] // 3]
 
 
 def _read_elements(file: BinaryIO) -> dict[str, NDArray[Any]]:

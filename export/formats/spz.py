@@ -13,6 +13,7 @@ import zstandard
 from ...capture.arrays import Floats, Ints
 from ...capture.atomic import replacing
 from ...capture.errors import UserError
+from ...capture.geometry import Similarity
 from ...models import harmonics
 from ...models.gaussians import Gaussians
 from ..quantise import from_smallest_three, morton_order, opacity_logits, smallest_three, to_bytes
@@ -25,6 +26,9 @@ _HEADER = struct.Struct("<4sIIBBBB")  # magic, version, count, degree, fractiona
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _MAX_DEGREE = 4
 _HAS_EXTENSIONS, _MAX_EXTENSION_BYTES = 2, 1 << 26
+_RECORD, _AXES_RECORD = struct.Struct("<II"), 0xADBE0003  # kind and size, before each extension
+_AXES_BY_CODE = "LDB RDB LUB RUB LDF RDF LUF RUF LFD RFD LFU RFU LBD RBD LBU RBU".split()  # noqa: SIM905
+_DIRECTIONS = {"R": (1, 0, 0), "L": (-1, 0, 0), "D": (0, 1, 0), "U": (0, -1, 0), "F": (0, 0, 1), "B": (0, 0, -1)}
 _POSITION_LIMIT = 2**23 - 1
 _USUAL_FRACTIONAL_BITS, _MAX_FRACTIONAL_BITS = 12, 23
 _STEPS_PER_SIZE = 2  # positions are at least this much finer than the smaller Gaussians are long
@@ -139,7 +143,7 @@ def _parse(file: BinaryIO) -> Gaussians:
     if extensions and not flags & _HAS_EXTENSIONS:
         raise UserError("it is damaged: it holds more than its header promises")
     rows = [np.frombuffer(data, np.uint8).reshape(count, width) for data, width in zip(attributes, widths, strict=True)]
-    return flipped(_unpack(rows, bits), _stored_axes(extensions))
+    return _to_our_axes(_unpack(rows, bits), extensions)
 
 
 def _read_zipped(stream: _Readable, sizes: list[int]) -> tuple[list[bytes], bytes]:
@@ -161,8 +165,21 @@ def _read_frames(file: BinaryIO, sizes: list[int], streams: int) -> tuple[list[b
     return [_take(unpacker.stream_reader(next(frames)), size) if size else b"" for size in sizes], extensions
 
 
-def _stored_axes(extensions: bytes) -> tuple[int, int, int]:
-    return RIGHT_UP_BACK
+def _to_our_axes(gaussians: Gaussians, extensions: bytes) -> Gaussians:
+    """One extension record may name other axes than the usual."""
+    code, at = 0, 0
+    while at + _RECORD.size <= len(extensions):
+        kind, size = _RECORD.unpack_from(extensions, at)
+        at += _RECORD.size + size
+        if kind == _AXES_RECORD:
+            code = int.from_bytes(extensions[at - size : at][:4], "little")
+    if at != len(extensions) or code > len(_AXES_BY_CODE):
+        raise UserError("its extensions are damaged")
+    if not code:
+        return flipped(gaussians, RIGHT_UP_BACK)
+    ours_from_stored = np.column_stack([_DIRECTIONS[letter] for letter in _AXES_BY_CODE[code - 1]])
+    handedness = round(np.linalg.det(ours_from_stored))
+    return flipped(gaussians, (handedness,) * 3).transformed(Similarity(handedness * ours_from_stored))
 
 
 def _unpack(rows: list[Ints], bits: int) -> Gaussians:

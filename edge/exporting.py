@@ -1,0 +1,87 @@
+"""Exports of a scan folder or a splat file. Neither is ever changed."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..capture.atomic import replacing
+from ..capture.errors import UserError
+from ..export.budget import Scene, write_mesh_within, write_splats_within
+from ..export.formats import read_splats
+from ..export.formats.axes import RIGHT_UP_BACK, flipped
+from ..export.formats.writers import checked_suffix
+from ..export.options import Crop, ExportOptions
+from ..export.subject import Box, find_subject
+from .store import record, results
+from .store.folder import ScanFolder
+
+
+def export_scene(source: Path, output: Path, options: ExportOptions) -> int:
+    """Writes the format that output's extension names. Returns the number of splats, or of a mesh's triangles."""
+    checked_suffix(output, options.mesh)
+    check_output(source, output)
+    scene = load_scene(source, options)
+    with replacing(output) as temporary:
+        return (write_mesh_within if options.mesh else write_splats_within)(scene, temporary, options)
+
+
+def subject_box(folder: Path) -> record.Crop | None:
+    """What a scan's walk circled, or None. It reads no picture and renders nothing."""
+    scan = ScanFolder.open(folder)
+    segments = scan.load(images=False).segments if scan.has_results else []
+    if not segments or segments[0].gaussians is None:
+        return None
+    box = find_subject(segments[0].gaussians, segments[0].keyframes)
+    return record.Crop.model_validate({"min": box.low.tolist(), "max": box.high.tolist()}) if box else None
+
+
+def check_output(source: Path, output: Path) -> None:
+    """Refuses, before any work is done, a place that cannot be written or that must not be."""
+    if not output.parent.is_dir():
+        raise UserError(f"cannot write {output}: there is no folder {output.parent}")
+    if output.is_dir():
+        raise UserError(f"cannot write {output}: it is a folder")
+    target = output.resolve()
+    if target == source.resolve():
+        raise UserError(f"cannot write {output}: it is the source")
+    for part in (target, *target.parents):
+        if part.name.lower() in results.NAMES and (part.parent / results.POSES).exists():
+            raise UserError(f"cannot write {output}: it is part of a stored scan. Choose another name.")
+
+
+def load_scene(source: Path, options: ExportOptions) -> Scene:
+    """The source with its crop and scale."""
+    if not source.exists():
+        raise UserError(f"{source} does not exist")
+    return _scan_scene(ScanFolder.open(source), options) if source.is_dir() else _file_scene(source, options)
+
+
+def _file_scene(path: Path, options: ExportOptions) -> Scene:
+    if options.crop not in (None, Crop.NONE):
+        raise UserError(f"cropping needs a scan folder, and {path} is a splat file")
+    gaussians = read_splats(path)
+    return Scene(flipped(gaussians, RIGHT_UP_BACK) if options.flip else gaussians, scale=options.scale or 1.0)
+
+
+def _scan_scene(folder: ScanFolder, options: ExportOptions) -> Scene:
+    if options.flip:
+        raise UserError("a scan is upright already: flipping is for splat files")
+    stored = folder.record()
+    segments = folder.load(images=False).segments if folder.has_results else []
+    if not segments or segments[0].gaussians is None:
+        advice = ": wait for it" if stored.state.running else ": finish it with `walksplat refine`"
+        raise UserError(f"the scan has no scene yet{advice}")
+    gaussians = segments[0].gaussians
+    keyframes = [k for k in segments[0].keyframes if not stored.settings.holds_out(k.frame.index)]
+    scale = replace(options, scale=options.scale or stored.scale).scale  # a stored one is checked like any other
+    scene = Scene(gaussians, keyframes, folder.with_picture, scale=scale or 1.0)
+    if options.crop is Crop.SUBJECT:
+        if not (subject := find_subject(gaussians, keyframes)):
+            raise UserError("this walk did not circle a subject: set a crop box in the viewer instead")
+        return replace(scene, crop=subject)
+    if options.crop is Crop.BOX and not stored.crop:
+        raise UserError("this scan has no crop box: set one in the viewer")
+    if options.crop is Crop.NONE or not stored.crop:
+        return scene
+    return replace(scene, crop=Box(np.array(stored.crop.min), np.array(stored.crop.max)))

@@ -1,0 +1,129 @@
+"""Writes a scene within the user's limits on count and size."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ..capture.arrays import Floats, Ints
+from ..capture.errors import UserError
+from ..capture.keyframe import Keyframe
+from ..models.gaussians import Gaussians
+from .formats.writers import write_mesh, write_splats
+from .options import ExportOptions, Preset
+from .subject import Box
+from .survey import spread
+
+AR_MAX_SPLATS, AR_DEGREE = 150_000, 1
+_AR_PAINTED_SHARE = 0.95
+_SHARE_WORTH_A_BAND = 0.6  # harmonics go first, until this share of the Gaussians fits
+_HEADROOM = 0.98
+_MIN_MESH_DETAIL = 0.005
+_MAX_REFIT_KEYFRAMES = 300
+_BYTES_PER_MB = 1e6
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What there is to export. All is in scene.ply's axes and units."""
+
+    gaussians: Gaussians
+    keyframes: Sequence[Keyframe] = ()  # none for a splat file
+    with_picture: Callable[[Keyframe], Keyframe] = lambda keyframe: keyframe
+    crop: Box | None = None
+    scale: float = 1.0  # metres per unit
+
+    @cached_property
+    def inside(self) -> Ints:
+        rows = np.flatnonzero(self.crop.holds(self.gaussians.means)) if self.crop else np.arange(len(self.gaussians))
+        if not len(rows):
+            raise UserError("the crop holds no Gaussians" if self.crop else "the scene holds no Gaussians")
+        return rows
+
+    @property
+    def cropped(self) -> Gaussians:
+        return self.gaussians if len(self.inside) == len(self.gaussians) else self.gaussians[self.inside]
+
+    @cached_property
+    def importances(self) -> Floats:
+        """Of the Gaussians inside the crop."""
+        from .thinning import importance  # loads the compiler, which plain exports do without
+
+        return importance(self.gaussians, self.keyframes)[self.inside]
+
+    def best(self, count: int) -> Gaussians:
+        """The most important Gaussians inside the crop. If some are left out, the others are in falling order."""
+        if count >= len(self.inside):
+            return self.cropped
+        return self.gaussians[self.inside[np.argsort(-self.importances, kind="stable")[:count]]]
+
+    def refitted(self, kept: Gaussians) -> Gaussians:
+        from .thinning import refitted
+
+        chosen = [self.with_picture(self.keyframes[i]) for i in spread(len(self.keyframes), _MAX_REFIT_KEYFRAMES)]
+        outside = np.delete(np.arange(len(self.gaussians)), self.inside)
+        kept = refitted(kept, self.gaussians[outside], chosen)
+        return replace(kept, means=kept.means.clip(self.crop.low, self.crop.high)) if self.crop else kept
+
+    def write(self, gaussians: Gaussians, path: Path) -> int:
+        """Writes Gaussians at life size, and returns the file's bytes."""
+        means, log_scales = gaussians.means * self.scale, gaussians.log_scales + np.float32(np.log(self.scale))
+        write_splats(replace(gaussians, means=means, log_scales=log_scales), path)
+        return path.stat().st_size
+
+
+def write_splats_within(scene: Scene, path: Path, options: ExportOptions) -> int:
+    """Returns how many were written. The file is written several times over to meet a limit on its size."""
+    count, degree = min(len(scene.inside), options.max_splats or len(scene.inside)), scene.gaussians.degree
+    if options.preset is Preset.AR:
+        count, degree = min(count, _ar_count(scene)), min(degree, AR_DEGREE)
+    max_bytes = (options.max_mb or np.inf) * _BYTES_PER_MB
+    if options.max_mb:
+        count, degree = _affordable(scene, count, degree, max_bytes, path)
+    kept = scene.best(count).with_degree(degree)
+    if scene.keyframes and (count < len(scene.inside) or degree < scene.gaussians.degree):
+        kept = scene.refitted(kept)
+    while (size := scene.write(kept, path)) > max_bytes:
+        kept = kept[: _fewer(len(kept), max_bytes / size)]
+    return len(kept)
+
+
+def write_mesh_within(scene: Scene, path: Path, options: ExportOptions) -> int:
+    """Returns how many triangles were written."""
+    from .mesh.building import FusedSurface
+
+    surface, detail = FusedSurface.of(scene.cropped, scene.keyframes), 1.0
+    while detail >= _MIN_MESH_DETAIL:
+        mesh = surface.textured(detail)
+        write_mesh(replace(mesh, vertices=mesh.vertices * scene.scale), path)
+        room = (options.max_mb or np.inf) * _BYTES_PER_MB / path.stat().st_size
+        if room >= 1:
+            return len(mesh.faces)
+        detail *= 0.85 * room
+    raise UserError(f"no mesh of this scene fits in {options.max_mb:g} MB")
+
+
+def _ar_count(scene: Scene) -> int:
+    if not scene.keyframes:
+        return AR_MAX_SPLATS
+    painted = np.cumsum(np.sort(scene.importances)[::-1])
+    return min(AR_MAX_SPLATS, 1 + int(np.searchsorted(painted, _AR_PAINTED_SHARE * painted[-1])))
+
+
+def _affordable(scene: Scene, count: int, degree: int, max_bytes: float, path: Path) -> tuple[int, int]:
+    """The count and the degree of harmonics that fit."""
+    kept = scene.best(count)
+    while (room := max_bytes / scene.write(kept.with_degree(degree), path)) < _SHARE_WORTH_A_BAND and degree:
+        degree -= 1
+    while room < 1:
+        count = _fewer(count, room)
+        room = max_bytes / scene.write(scene.best(count).with_degree(degree), path)
+    return count, degree
+
+
+def _fewer(count: int, room: float) -> int:
+    if count == 1:
+        raise UserError("that size is too small for even one Gaussian in this format")
+    return max(1, int(count * room * _HEADROOM))

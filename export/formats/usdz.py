@@ -1,0 +1,103 @@
+"""USDZ: splats as a ParticleField3DGaussianSplat, and meshes for AR Quick Look."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from pxr import Sdf, Tf, Usd, UsdGeom, UsdShade, UsdVol, Vt
+
+from ...capture.arrays import Floats
+from ...capture.atomic import replacing
+from ...capture.geometry import normalised
+from ...models.gaussians import Gaussians
+from ..mesh.textured import TexturedMesh
+from .axes import RIGHT_UP_BACK, flipped
+from .checks import drawable, require_some
+
+_LAYER, _TEXTURE = "scene.usdc", "texture.jpg"
+_EXTENT_SIGMAS = 3
+
+
+def write_usdz(gaussians: Gaussians, path: Path) -> None:
+    gaussians = flipped(require_some(drawable(gaussians)), RIGHT_UP_BACK)
+    with _package(path, {}) as stage:
+        field = UsdVol.ParticleField3DGaussianSplat.Define(stage, "/Scan/Splats")
+        field.CreatePositionsAttr(_vectors(gaussians.means))
+        field.CreateOrientationsAttr(Vt.QuatfArray.FromNumpy(normalised(np.roll(gaussians.quaternions, -1, axis=1))))
+        field.CreateScalesAttr(_vectors(gaussians.scales))
+        field.CreateOpacitiesAttr(Vt.FloatArray.FromNumpy(gaussians.opacities))
+        field.CreateRadianceSphericalHarmonicsDegreeAttr(gaussians.degree)
+        coefficients = field.CreateRadianceSphericalHarmonicsCoefficientsAttr(_vectors(gaussians.sh.reshape(-1, 3)))
+        UsdGeom.Primvar(coefficients).SetElementSize(gaussians.sh.shape[1])
+        UsdGeom.Primvar(coefficients).SetInterpolation(UsdGeom.Tokens.vertex)
+        field.CreateExtentAttr(_extent(gaussians.means, _EXTENT_SIGMAS * gaussians.scales.max(axis=1, keepdims=True)))
+
+
+def write_mesh_usdz(mesh: TexturedMesh, path: Path) -> None:
+    vertices = mesh.vertices * RIGHT_UP_BACK
+    with _package(path, {_TEXTURE: mesh.jpeg}) as stage:
+        surface = UsdGeom.Mesh.Define(stage, "/Scan/Mesh")
+        surface.CreatePointsAttr(_vectors(vertices))
+        surface.CreateNormalsAttr(_vectors(mesh.normals * RIGHT_UP_BACK))
+        surface.CreateExtentAttr(_extent(vertices))
+        surface.CreateFaceVertexCountsAttr([3] * len(mesh.faces))
+        surface.CreateFaceVertexIndicesAttr(Vt.IntArray.FromNumpy(mesh.faces.ravel().astype(np.int32)))
+        surface.CreateSubdivisionSchemeAttr(UsdGeom.Tokens.none)
+        surface.CreateDoubleSidedAttr(True)
+        from_below = np.column_stack([mesh.uvs[:, 0], 1 - mesh.uvs[:, 1]]).astype(np.float32)
+        uvs = UsdGeom.PrimvarsAPI(surface).CreatePrimvar("st", Sdf.ValueTypeNames.TexCoord2fArray, "vertex")
+        uvs.Set(Vt.Vec2fArray.FromNumpy(from_below))
+        UsdShade.MaterialBindingAPI.Apply(surface.GetPrim()).Bind(_matt_material(stage))
+
+
+def _matt_material(stage: Any) -> Any:
+    types = Sdf.ValueTypeNames
+    material = UsdShade.Material.Define(stage, "/Scan/Material")
+
+    def shader(kind: str) -> Any:
+        node = UsdShade.Shader.Define(stage, material.GetPath().AppendChild(kind))
+        node.CreateIdAttr(kind)
+        return node
+
+    uvs, texture, surface = shader("UsdPrimvarReader_float2"), shader("UsdUVTexture"), shader("UsdPreviewSurface")
+    uvs.CreateInput("varname", types.String).Set("st")
+    texture.CreateInput("file", types.Asset).Set(_TEXTURE)
+    texture.CreateInput("sourceColorSpace", types.Token).Set("sRGB")
+    texture.CreateInput("st", types.Float2).ConnectToSource(uvs.CreateOutput("result", types.Float2))
+    surface.CreateInput("diffuseColor", types.Color3f).ConnectToSource(texture.CreateOutput("rgb", types.Float3))
+    surface.CreateInput("roughness", types.Float).Set(1.0)
+    material.CreateSurfaceOutput().ConnectToSource(surface.CreateOutput("surface", types.Token))
+    return material
+
+
+@contextmanager
+def _package(path: Path, assets: dict[str, bytes]) -> Iterator[Any]:
+    """Yields a stage in metres with y up, and packs it with its assets."""
+    stage = Usd.Stage.CreateInMemory()
+    UsdGeom.SetStageUpAxis(stage, UsdGeom.Tokens.y)
+    UsdGeom.SetStageMetersPerUnit(stage, 1)
+    root = UsdGeom.Xform.Define(stage, "/Scan").GetPrim()
+    Usd.ModelAPI(root).SetKind("component")
+    stage.SetDefaultPrim(root)
+    yield stage
+    with TemporaryDirectory() as scratch, replacing(path) as temporary:
+        try:
+            stage.GetRootLayer().Export(f"{scratch}/{_LAYER}")
+            for name, content in assets.items():
+                Path(scratch, name).write_bytes(content)
+            with Sdf.ZipFileWriter.CreateNew(str(temporary)) as archive:
+                for name in (_LAYER, *assets):
+                    archive.AddFile(f"{scratch}/{name}", name)
+        except Tf.ErrorException as error:
+            raise OSError(f"cannot write {path}: {error.args[0].commentary}") from None
+
+
+def _vectors(rows: Floats) -> Any:
+    return Vt.Vec3fArray.FromNumpy(np.ascontiguousarray(rows, np.float32))
+
+
+def _extent(points: Floats, radii: Floats | float = 0.0) -> Any:
+    return _vectors(np.stack([(points - radii).min(axis=0), (points + radii).max(axis=0)]))

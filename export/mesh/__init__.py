@@ -1,0 +1,1 @@
+"""A textured mesh of a splat scene, fused from rendered depth."""

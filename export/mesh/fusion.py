@@ -1,0 +1,68 @@
+"""Fuses depth pictures into a truncated signed distance for each node of a grid."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numba import njit, prange
+
+from ...capture.arrays import Floats
+from ...capture.geometry import invert
+from ...models.backends.base import Render
+from ..viewpoints import Viewpoints
+from .grid import Grid
+
+SOLID = 0.5  # the alpha from which a pixel shows a surface
+_BAND_CELLS, _BAND_DEPTH = 3.0, 0.02  # the distance is truncated at so many cells, or at this share of the depth
+_SLOPE = 4.0  # a surface this steep counts half as much. Steeper ones are mostly outlines, where depths blend
+_EMPTY_WEIGHT = 0.5
+_MIN_WEIGHT = 0.6
+
+
+def depth_and_weight(render: Render, focal: float) -> Floats:
+    """(H, W, 2). The depth is infinite where nothing is seen."""
+    solid = render.alpha > SOLID
+    depth = np.where(solid, render.depth, 0).astype(np.float32)
+    slope = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((3, 3))) * focal / 2 / np.maximum(depth, 1e-9)
+    weight = np.where(solid, 1 / (1 + (slope / _SLOPE) ** 2), _EMPTY_WEIGHT)
+    return np.dstack([np.where(solid, depth, np.inf), weight]).astype(np.float32)
+
+
+def fuse(grid: Grid, viewpoints: Viewpoints, depths: Sequence[Floats]) -> Floats:
+    """From -1 inside to 1 outside, and NaN where no camera saw."""
+    poses = np.array([invert(pose) for pose in viewpoints.poses])
+    xs, ys, zs = grid.axes()
+    sides = [np.gradient(axis) for axis in (xs, ys, zs)]
+    distances = np.empty(grid.shape, np.float32)
+    _fuse(distances, xs, ys, zs, *sides, poses, viewpoints.camera.focal, np.array(depths))
+    return distances
+
+
+@njit(cache=True, nogil=True, parallel=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _fuse(
+    distances: Floats, xs: Floats, ys: Floats, zs: Floats, x_sides: Floats, y_sides: Floats, z_sides: Floats,
+    camera_from_world: Floats, focal: float, depths: Floats,
+) -> None:  # fmt: skip
+    views, height, width, _ = depths.shape
+    for i in prange(len(xs)):
+        sums, weights = np.zeros((len(ys), len(zs))), np.zeros((len(ys), len(zs)))
+        for view in range(views):
+            m = camera_from_world[view]
+            for j in range(len(ys)):
+                x0 = m[0, 0] * xs[i] + m[0, 1] * ys[j] + m[0, 3]
+                y0 = m[1, 0] * xs[i] + m[1, 1] * ys[j] + m[1, 3]
+                z0 = m[2, 0] * xs[i] + m[2, 1] * ys[j] + m[2, 3]
+                for k in range(len(zs)):
+                    z = z0 + m[2, 2] * zs[k]
+                    u = (x0 + m[0, 2] * zs[k]) * (focal / z) + width / 2
+                    v = (y0 + m[1, 2] * zs[k]) * (focal / z) + height / 2
+                    if z > 0 and 0 <= u < width and 0 <= v < height:
+                        band = max(_BAND_CELLS * max(x_sides[i], y_sides[j], z_sides[k]), _BAND_DEPTH * z)
+                        ahead = (depths[view, int(v), int(u), 0] - z) / band
+                        if ahead > -1:
+                            weight = depths[view, int(v), int(u), 1]
+                            sums[j, k] += weight * min(ahead, 1.0)
+                            weights[j, k] += weight
+        for j in range(len(ys)):
+            for k in range(len(zs)):
+                distances[i, j, k] = sums[j, k] / weights[j, k] if weights[j, k] >= _MIN_WEIGHT else np.nan

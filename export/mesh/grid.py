@@ -1,0 +1,38 @@
+"""A grid that is fine near the walk and coarser far from it, so that a subject and its background fit in one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...capture.arrays import Floats
+
+_BORDER = 3  # cells round the bounds
+
+
+@dataclass(frozen=True)
+class Grid:
+    centre: Floats  # (3,)
+    radii: Floats  # (3,): within these the cells are nearly even, and beyond them they grow with distance
+    cell: float  # the size of the central one
+    first: Floats  # (3,): the first node, in cells from the centre
+    shape: tuple[int, ...]
+
+    @classmethod
+    def over(cls, bounds: Floats, centre: Floats, radii: Floats, nodes: int, finest: float) -> "Grid":
+        """Covers bounds (2, 3) with about so many nodes at most."""
+        centre = centre.clip(*bounds)
+        low, high = radii * np.arcsinh((bounds - centre) / radii)
+        cell = max(finest, float(np.prod(np.maximum(high - low, (high - low).max() / 16)) / nodes) ** (1 / 3))
+        shape = np.ceil((high - low) / cell).astype(int) + 2 * _BORDER + 1
+        return cls(centre, radii, cell, low / cell - _BORDER, tuple(shape.tolist()))
+
+    def to_world(self, indices: Floats) -> Floats:
+        """(..., 3) from positions counted in nodes."""
+        return self.centre + self.radii * np.sinh((indices + self.first) * self.cell / self.radii)
+
+    def axes(self) -> list[Floats]:
+        """The world coordinates of the nodes along x, y and z."""
+        diagonal = self.to_world(
+            np.repeat(np.arange(max(self.shape), dtype=float)[:, None], 3, axis=1).clip(0, self.shape)
+        )
+        return [diagonal[:size, axis].copy() for axis, size in enumerate(self.shape)]
