@@ -1,5 +1,82 @@
-"""Commands."""
+"""Commands that make or improve a scan from files."""
+
+import signal
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...capture.errors import UserError
+from ..settings import Settings
+from .options import with_settings
+
+if TYPE_CHECKING:
+    from ..store.folder import ScanFolder
+
 app = typer.Typer()
+_INTERRUPTED_EXIT = 130
+
+
+@app.command()
+@with_settings
+def reconstruct(
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A video, or a folder of photos.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The scan folder to make.")],
+    settings: Settings,
+    realtime: Annotated[bool, typer.Option("--realtime", help="Feed a video at its own rate, as if live.")] = False,
+) -> None:
+    """Make a scene from a video or photos."""
+    from ...capture.sources.files import open_input
+    from .. import pipeline
+    from ..store.folder import ScanFolder
+    from ..toolkit import prepare
+    from .progress import terminal_progress
+
+    # Mistakes are named before anything slow begins, and before any file is made.
+    glance = open_input(source, 96)
+    if realtime and not glance.is_video:
+        raise UserError(f"--realtime needs a video, and {source} is a folder of photos.")
+    ScanFolder(out).check_vacant()
+    with terminal_progress(glance.count) as listener:
+        toolkit = prepare(settings, listener)
+        folder, frames = ScanFolder.create(out, toolkit.settings), open_input(source, toolkit.max_size)
+        pipeline.reconstruct(frames, folder, toolkit, listener, realtime=realtime, stop=_stop_on_signals())
+    _close(folder)
+
+
+@app.command()
+@with_settings
+def refine(scan: Annotated[Path, typer.Argument(metavar="DIR", help="A scan folder.")], settings: Settings) -> None:
+    """Finish an interrupted scan, or improve a finished one."""
+    from .. import pipeline
+    from ..store.folder import ScanFolder
+    from ..toolkit import prepare
+    from .progress import terminal_progress
+
+    folder = ScanFolder.open(scan)
+    with terminal_progress() as listener:
+        pipeline.refine(folder, prepare(settings, listener), listener, stop=_stop_on_signals())
+    _close(folder)
+
+
+def _stop_on_signals() -> threading.Event:
+    """The first Ctrl-C saves what there is, and a second ends at once. Call it after pycolmap has set its handlers."""
+    stop = threading.Event()
+
+    def handle(number: int, _: object) -> None:
+        stop.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    signal.signal(signal.SIGINT, handle)
+    signal.signal(signal.SIGTERM, handle)
+    return stop
+
+
+def _close(folder: "ScanFolder") -> None:
+    from ..store.record import State
+    from .progress import print_summary
+
+    print_summary(folder)
+    if folder.record().state is not State.DONE:
+        raise typer.Exit(_INTERRUPTED_EXIT)

@@ -1,0 +1,46 @@
+"""Keeps scan.json true while a scan is worked on, however the work ends."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..capture.errors import UserError
+from ..models.fitting.views import ReadPicture
+from .store import pictures
+from .store.folder import ScanFolder
+from .store.record import State
+from .toolkit import Toolkit
+
+
+@contextmanager
+def running(folder: ScanFolder, toolkit: Toolkit, state: State) -> Iterator[None]:
+    """Makes the caller the scan's writer. If the block fails, the scan says why, and whether it can be finished."""
+    was = folder.record()
+    with folder.writing():
+        folder.update(
+            state=state,
+            problem=None,
+            settings=toolkit.settings,
+            device=toolkit.hardware.name,
+            depth_model=toolkit.depth_model,
+            warnings=list(dict.fromkeys(was.warnings + toolkit.warnings)),
+        )
+        try:
+            yield
+        except BaseException as error:
+            kept = State.INTERRUPTED if any(folder.path.glob(f"{pictures.IMAGES}/*")) else State.FAILED
+            problem = str(error) if isinstance(error, UserError | OSError) else repr(error)
+            with suppress(OSError):  # on a full disk; the scan then reads as interrupted by itself
+                folder.update(state=State.DONE if was.state is State.DONE else kept, problem=problem)
+            raise
+
+
+@contextmanager
+def timed(timings: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    timings[stage] = timings.get(stage, 0.0) + time.perf_counter() - start
+
+
+def picture_reader(folder: ScanFolder) -> ReadPicture:
+    return lambda keyframe: folder.with_picture(keyframe).frame.image

@@ -1,0 +1,45 @@
+"""A mapper for each segment of the walk."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from ...capture.keyframe import Correction, Keyframe, Tracked
+from ..depth.net import DepthNet
+from .mapper import Mapper
+
+_IDS_PER_MAPPER = 1 << 32
+
+
+class Atlas:
+    def __init__(self, make_mapper: Callable[[int], Mapper]) -> None:
+        """`make_mapper` is given the first id for its Gaussians."""
+        self.mappers: dict[int, Mapper] = {}
+        self.current: Mapper | None = None  # the one that has the newest keyframe
+        self._make_mapper = make_mapper
+        self._made = 0
+        self._homes: dict[int, int] = {}  # each keyframe's segment
+
+    def apply(self, tracked: Tracked, net: DepthNet | None) -> None:
+        by_home: dict[int, dict[int, Correction]] = defaultdict(dict)
+        for key, correction in tracked.corrections.items():
+            by_home[self._homes[key]][key] = correction
+        joining = []
+        for home, corrections in by_home.items():
+            mapper = self.mappers[home]
+            mapper.correct(corrections, tracked.camera)
+            # Keyframes that join another segment are seeded afresh there, so that what both saw is not doubled.
+            if leaving := [key for key, correction in corrections.items() if correction.segment != home]:
+                joining += [mapper.views[key] for key in leaving]
+                mapper.remove(leaving)
+                if not len(mapper.views):
+                    del self.mappers[home]
+        for keyframe in joining + tracked.keyframes:
+            self._add(keyframe, net)
+
+    def _add(self, keyframe: Keyframe, net: DepthNet | None) -> None:
+        if keyframe.segment not in self.mappers:
+            self.mappers[keyframe.segment] = self._make_mapper(self._made * _IDS_PER_MAPPER)
+            self._made += 1
+        self._homes[keyframe.frame.index] = keyframe.segment
+        self.current = self.mappers[keyframe.segment]
+        self.current.add(keyframe, net)

@@ -1,0 +1,78 @@
+"""New Gaussians where a keyframe shows what the scene does not."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from ...capture.arrays import Floats, Picture
+from ...capture.camera import Camera
+from ...capture.geometry import transform
+from ...capture.keyframe import Keyframe
+from .. import harmonics
+from ..backends.base import Backend
+from ..depth.field import MIN_ANCHORS, DepthField
+from ..depth.net import DepthNet
+from ..gaussians import Gaussians
+from .recipe import K
+from .undistort import pinhole_for, undistorted
+from .views import typical_depth
+
+_CELLS_ACROSS = 640 // K["cell"]  # seeds along a picture's long side
+_SIZE = 0.6  # of a seed, in cells
+_OPACITY_LOGIT = 0.5
+_EMPTY_ALPHA = 0.6
+_WRONG_COLOUR, _IN_FRONT = (
+    K["wrong"],
+    0.15,
+)  # a cell is wrong if it differs this much, and lies this far before the scene
+_NEW_GROUND = 0.04  # the share of empty cells that is worth a run of the net
+_TRUSTED = 0.15  # the relative uncertainty at which the depth prior counts for half
+
+
+@dataclass(frozen=True)
+class Seeds:
+    gaussians: Gaussians
+    inverse_depth: Floats | None  # (h, w, 2): the prior, in units of the keyframe's typical depth, and its weight
+
+
+def seed(backend: Backend, keyframe: Keyframe, picture: Picture, net: DepthNet | None) -> Seeds:
+    if len(keyframe.anchor_depths) < MIN_ANCHORS:
+        return Seeds(Gaussians.empty(), None)
+    # Rendered at two pixels a cell, since the renderer's own blur would hide holes of one pixel.
+    shrink = max(1.0, max(picture.shape[:2]) / _CELLS_ACROSS / 2)
+    whole = pinhole_for(keyframe.camera)
+    grid = Camera(round(whole.width / shrink / 2), round(whole.height / shrink / 2), whole.focal / shrink / 2)
+    fine = grid.resized(2 * grid.width, 2 * grid.height)
+    render = backend.render(fine, keyframe.world_from_camera)
+    photo, colour, alpha, scene_depth = (
+        cv2.resize(plane, (grid.width, grid.height), interpolation=cv2.INTER_AREA)
+        for plane in (undistorted(picture, keyframe, fine) / np.float32(255), render.colour, render.alpha, render.depth)
+    )
+    usable = photo[..., 3] > 0.7
+    empty = usable & (alpha < _EMPTY_ALPHA)
+
+    guide = net.inverse_depth(picture) if net and empty.mean() > _NEW_GROUND else None
+    field = DepthField(picture, keyframe.anchor_pixels, keyframe.anchor_depths, guide)
+    rays = grid.rays(grid.pixel_grid())
+    pixels = keyframe.camera.project(rays)
+    sparse_depth, doubt = (
+        values.reshape(pixels[1::2, 1::2].shape[:2]) for values in field.at(pixels[1::2, 1::2].reshape(-1, 2))
+    )
+    trust = usable[1::2, 1::2] / (1 + (doubt / _TRUSTED) ** 4)
+    prior = np.dstack([typical_depth(keyframe) / sparse_depth, trust]).astype(np.float32)
+
+    wanted = empty | (usable & (np.abs(colour - photo[..., :3]).mean(axis=-1) > _WRONG_COLOUR))
+    depth, doubt = field.at(pixels[wanted])
+    sown = empty[wanted] | (depth * np.exp(doubt) < scene_depth[wanted] * (1 - _IN_FRONT))
+    depth = depth[sown, None]
+    return Seeds(
+        Gaussians(
+            means=transform(keyframe.world_from_camera, rays[wanted][sown] * depth),
+            log_scales=np.log(depth * _SIZE / grid.focal).repeat(3, axis=1),
+            quaternions=np.tile([1.0, 0, 0, 0], (len(depth), 1)),
+            opacity_logits=np.full(len(depth), _OPACITY_LOGIT),
+            sh=(photo[wanted][sown, None, :3] - 0.5) / harmonics.DC,
+        ),
+        prior,
+    )

@@ -1,0 +1,126 @@
+"""The keyframes being fitted: which of their pictures the back end holds, and each one's pose and exposure."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ...capture.arrays import Floats, Picture
+from ...capture.camera import Camera
+from ...capture.geometry import invert, make_pose
+from ...capture.keyframe import Keyframe
+from ..backends.base import ADAM_BETA2, Backend, Step, View, ViewGradient
+from .recipe import K, Stage
+from .undistort import pinhole_for, undistorted
+
+ReadPicture: TypeAlias = Callable[[Keyframe], Picture]
+_NEUTRAL = np.array([[1.0, 1, 1], [0, 0, 0]])
+_STALE_RADIAL = 0.01  # pictures undistorted with a term further off than this are made again
+
+
+@dataclass
+class _Fitted:
+    keyframe: Keyframe
+    inverse_depth: Floats | None  # a prior and its weight, in units of the keyframe's own depth
+    exposure: Floats = field(default_factory=lambda: np.zeros((2, 3)))  # from neutral
+    squares: Floats = field(default_factory=lambda: np.zeros(4))  # of its gradients, as RMSProp keeps them
+    visits: int = 0
+
+    def __post_init__(self) -> None:
+        self.depth = typical_depth(self.keyframe)
+
+
+def typical_depth(keyframe: Keyframe) -> float:
+    return float(np.median(keyframe.anchor_depths)) if len(keyframe.anchor_depths) else 1.0
+
+
+class Views:
+    """Pictures are read when needed and the least recently used are dropped, so a long scan needs no more memory."""
+
+    def __init__(self, backend: Backend, read_picture: ReadPicture, budget_bytes: int) -> None:
+        self._backend, self._read_picture, self._budget_bytes = backend, read_picture, budget_bytes
+        self._fitted: dict[int, _Fitted] = {}
+        self._held: OrderedDict[int, tuple[Camera, bool, float]] = OrderedDict()  # pinhole, coarse, depth
+        self._exposure_sum = np.zeros((2, 3))
+
+    def __len__(self) -> int:
+        return len(self._fitted)
+
+    def __contains__(self, key: int) -> bool:
+        return key in self._fitted
+
+    def __getitem__(self, key: int) -> Keyframe:
+        return self._fitted[key].keyframe
+
+    def keys(self) -> list[int]:
+        """Frame indices, in the order in which they came."""
+        return list(self._fitted)
+
+    def keyframes(self) -> list[Keyframe]:
+        return [self[key] for key in sorted(self._fitted)]
+
+    def add(self, keyframe: Keyframe, inverse_depth: Floats | None = None) -> None:
+        self._fitted[keyframe.frame.index] = _Fitted(keyframe, inverse_depth)
+
+    def revise(self, keyframe: Keyframe) -> None:
+        key, fitted = keyframe.frame.index, self._fitted[keyframe.frame.index]
+        fitted.keyframe, fitted.depth = keyframe, typical_depth(keyframe)
+        if key in self._held:
+            camera, _, depth = self._held[key]
+            if abs(camera.radial - keyframe.camera.radial) > _STALE_RADIAL or abs(fitted.depth / depth - 1) > 0.02:
+                self._drop(key)
+
+    def remove(self, key: int) -> None:
+        self._exposure_sum -= self._fitted.pop(key).exposure
+        if key in self._held:
+            self._drop(key)
+
+    def drop_pictures(self) -> None:
+        for key in list(self._held):
+            self._drop(key)
+
+    def step_for(self, key: int, stage: Stage, background: tuple[float, float, float]) -> Step:
+        fitted = self._fitted[key]
+        if key not in self._held or self._held[key][1] != stage.coarse:
+            self._load(key, stage.coarse)
+        self._held.move_to_end(key)
+        made_with, camera = self._held[key][0], fitted.keyframe.camera
+        pinhole = replace(made_with, focal=camera.focal / (1 + stage.coarse), radial=0.0)
+        # The scene takes the average exposure, and each view keeps only its difference from that.
+        exposure = _NEUTRAL + fitted.exposure - self._exposure_sum / len(self)
+        pose = fitted.keyframe.world_from_camera
+        return Step(key, pinhole, pose, exposure, stage.rates, background, stage.depth_weight)
+
+    def learn(self, gradients: list[ViewGradient], stage: Stage) -> None:
+        """Moves poses and exposures down their gradients. A view is met too seldom for momentum to help."""
+        for gradient in gradients:
+            fitted = self._fitted[gradient.view]
+            parts = np.stack([gradient.pose[:3] * fitted.depth, gradient.pose[3:], *gradient.exposure])
+            fitted.visits += 1
+            fitted.squares += (np.mean(parts**2, axis=1) - fitted.squares) * max(1 - ADAM_BETA2, 1 / fitted.visits)
+            moves = -parts / (np.sqrt(fitted.squares)[:, None] + 1e-20)
+            change = stage.exposure_rate * moves[2:] * [[1], [0.2]] - K["expo_decay"] * fitted.exposure
+            fitted.exposure += change
+            self._exposure_sum += change
+            if stage.pose_rate:
+                shift, turn = moves[:2] * stage.pose_rate
+                nudge = make_pose(Rotation.from_rotvec(turn).as_matrix(), shift * fitted.depth)
+                pose = fitted.keyframe.world_from_camera @ invert(nudge)
+                fitted.keyframe = replace(fitted.keyframe, world_from_camera=pose)
+
+    def _load(self, key: int, coarse: bool) -> None:
+        fitted = self._fitted[key]
+        keyframe, pinhole = fitted.keyframe, pinhole_for(fitted.keyframe.camera, 1 + coarse)
+        photo = undistorted(self._read_picture(keyframe), keyframe, pinhole)
+        while self._held and (len(self._held) + 1) * photo.nbytes > self._budget_bytes:
+            self._drop(next(iter(self._held)))
+        units = np.array([1 / fitted.depth, fitted.depth], np.float32)
+        self._backend.add_view(key, View(photo, None if fitted.inverse_depth is None else fitted.inverse_depth * units))
+        self._held[key] = replace(pinhole, radial=keyframe.camera.radial), coarse, fitted.depth
+
+    def _drop(self, key: int) -> None:
+        del self._held[key]
+        self._backend.remove_view(key)
