@@ -10,7 +10,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from ..arrays import Floats, Picture
+from ..arrays import Floats, Ints, Picture
 
 PQ, HLG = 16, 18
 BT2020, DISPLAY_P3 = 9, 12
@@ -36,10 +36,11 @@ def to_srgb(signal: Picture, transfer: int, primaries: int) -> Picture:
     if transfer == HLG:  # HLG codes the scene's light; this is what the reference display makes of it
         light *= (cv2.transform(light, _BT2020_LUMINANCE) ** np.float32(_HLG_SYSTEM_GAMMA - 1))[..., None]
         light *= _HLG_PEAK_NITS / _REFERENCE_NITS
-    light = cv2.transform(light, _SRGB_FROM.get(primaries, np.eye(3)))
+    mixed: Picture = cv2.transform(light, _SRGB_FROM.get(primaries, np.eye(3)))
     if transfer in (PQ, HLG):
-        light *= _roll_off(light)[..., None]
-    return _srgb_table().take(np.clip(light * (_LEVELS - 1), 0, _LEVELS - 1).astype(np.uint16))
+        mixed *= _roll_off(mixed)[..., None]
+    levels: Ints = np.clip(mixed * (_LEVELS - 1), 0, _LEVELS - 1).astype(np.uint16)
+    return _srgb_table().take(levels)
 
 
 def _roll_off(light: Floats) -> Floats:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ...capture.arrays import Picture
@@ -96,10 +97,12 @@ class ScanFolder:
         record = read_record(self.path / RECORD)  # its writer may have ended properly just now
         if not record.state.running:
             return record
-        return record.changed(state=State.DONE if self.has_results else State.INTERRUPTED)
+        return record.changed(state=State.DONE if record.finished else State.INTERRUPTED)
 
     def update(self, **fields: object) -> ScanRecord:
         """Changes some fields of scan.json. Other processes' changes to other fields are kept."""
+        if fields.get("state") == State.DONE:
+            fields["finished"] = datetime.now(UTC)
         with locked(self.path / _RECORD_LOCK):
             self._write_record(read_record(self.path / RECORD).changed(**fields))
         return self.record()

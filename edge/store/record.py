@@ -77,6 +77,7 @@ class ScanRecord(Stored):
     state: State
     name: Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
     created: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+    finished: AwareDatetime | None = None  # when it last became done
     settings: Settings
     counts: Counts = Counts()
     timings: dict[str, float] = {}  # seconds, by stage

@@ -8,7 +8,8 @@ import numpy as np
 
 LOSSLESS = {
     "libx264": {"qp": "0", "preset": "ultrafast"},
-    "libx265": {"preset": "ultrafast", "x265-params": "lossless=1:log-level=none:pools=none"},
+    # With B-frames, x265 gives a clip of one or two frames random timestamps.
+    "libx265": {"preset": "ultrafast", "x265-params": "lossless=1:bframes=0:log-level=none:pools=none"},
     "libvpx-vp9": {"lossless": "1", "deadline": "realtime"},
     "libvpx": {"crf": "4", "b": "5M", "deadline": "realtime"},
 }

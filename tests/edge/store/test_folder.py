@@ -87,6 +87,12 @@ def test_a_finished_scan_is_done_again_when_its_improver_vanishes(finished):
     assert finished.record().state is State.DONE
 
 
+def test_a_scan_that_was_saved_half_fitted_is_never_taken_for_done(folder):
+    folder.save(small_scan())
+    folder.update(state=State.INTERRUPTED)
+    assert folder.update(state=State.FINISHING).state is State.INTERRUPTED
+
+
 def test_updates_at_once_lose_nothing(folder):
     def count_up(field, value):
         for step in range(1, 11):

@@ -104,6 +104,7 @@ def test_a_scene_that_spz_cannot_hold_is_saved_with_a_warning(folder):
 def test_a_save_stopped_at_any_step_leaves_the_old_scan_or_the_new(folder, first_save, tmp_path, monkeypatch):
     old = Scan([segment_of(range(9))]) if first_save else small_scan()
     write_journal(folder, 9) if first_save else folder.save(old)
+    folder.update(state=State.LIVE if first_save else State.DONE)
     folder.update(state=State.FINISHING)
     remains = []
 
@@ -129,7 +130,7 @@ def test_a_save_stopped_at_any_step_leaves_the_old_scan_or_the_new(folder, first
         scan = survivor.load()
         outcomes.append(len(scan.segments[0].trajectory) == 12)
         assert_same_scan(scan, IMPROVED if outcomes[-1] else old)
-        assert survivor.record().state is (State.INTERRUPTED if first_save and not outcomes[-1] else State.DONE)
+        assert survivor.record().state is (State.INTERRUPTED if first_save else State.DONE)
     assert outcomes == sorted(outcomes) and set(outcomes) == {False, True}
 
 
