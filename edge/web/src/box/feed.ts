@@ -1,0 +1,64 @@
+/** Follows a scan's stream to its end, joining again whenever it breaks. */
+
+import { type Message, StreamDecoder, type Status as StreamStatus } from "../stream.ts";
+import { sleep, within } from "../time.ts";
+import { chunks, hasStatus, request } from "./http.ts";
+import { type Bounds, isRunning, scanPath } from "./scans.ts";
+
+const RETRY_MS = 1000;
+/** The box sends keep-alives, so this much silence is a dead connection. */
+const SILENCE_MS = 15_000;
+
+export interface Status extends StreamStatus {
+  /** Whether frames are reaching the box. */
+  video?: boolean;
+  subject?: Bounds | null;
+}
+
+export interface FeedListener {
+  /** Everything said so far. */
+  status(status: Status): void;
+  splats(message: Exclude<Message, { kind: "status" }>): void;
+  connected(connected: boolean): void;
+}
+
+/** Throws if the box refuses the stream. */
+export async function followScan(id: string, listener: FeedListener, signal: AbortSignal): Promise<void> {
+  while (!signal.aborted) {
+    try {
+      if (!isRunning((await readStream(id, listener, signal)).state)) return;
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!hasStatus(error, 0) && !(error instanceof DOMException)) throw error;
+      listener.connected(false);
+    }
+    await sleep(RETRY_MS, signal);
+  }
+}
+
+async function readStream(id: string, listener: FeedListener, signal: AbortSignal): Promise<Status> {
+  const connection = within(signal);
+  const decoder = new StreamDecoder();
+  let status: Status = {};
+  let watchdog: number | undefined;
+  try {
+    const response = await request(scanPath(id, "/stream"), { signal: connection.signal });
+    listener.connected(true);
+    for await (const chunk of chunks(response)) {
+      for (const message of decoder.push(chunk)) {
+        if (signal.aborted) break;
+        if (message.kind !== "status") listener.splats(message);
+        else {
+          status = { ...status, ...message.status };
+          listener.status(status);
+        }
+      }
+      clearTimeout(watchdog);
+      watchdog = setTimeout(() => connection.abort(), SILENCE_MS);
+    }
+    return status;
+  } finally {
+    clearTimeout(watchdog);
+    connection.abort();
+  }
+}

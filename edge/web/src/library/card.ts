@@ -1,0 +1,55 @@
+import { isRunning, type Scan, type State, scanPath } from "../box/scans.ts";
+import { viewerOf } from "../routes.ts";
+import { onAbort, within } from "../time.ts";
+import { iconButton } from "../ui/buttons.ts";
+import { div, element, setText } from "../ui/dom.ts";
+import { icon } from "../ui/icons.ts";
+import { showPicture } from "../ui/picture.ts";
+import { date, STATE_NAMES } from "../ui/words.ts";
+import { manage } from "../viewer/manage.ts";
+
+export class ScanCard {
+  readonly element: HTMLElement;
+  private readonly thumbnail = element("img", { alt: "", hidden: true });
+  private readonly badge = div("badge");
+  private readonly name = element("strong");
+  private readonly menu: HTMLElement;
+  private readonly life: AbortController;
+  /** The state in which the thumbnail was last asked for. */
+  private pictured: State | null = null;
+
+  constructor(
+    private scan: Scan,
+    refresh: () => unknown,
+    signal: AbortSignal,
+  ) {
+    this.life = within(signal);
+    this.menu = iconButton("Options", "more", () => manage(this.scan, { renamed: refresh, deleted: refresh }));
+    const words = div("words", this.name, element("small", {}, date(scan.created)));
+    const link = element(
+      "a",
+      { href: viewerOf(scan.id) },
+      div("thumbnail", icon("ar"), this.thumbnail),
+      words,
+      this.badge,
+    );
+    this.element = element("li", {}, link, this.menu);
+    onAbort(this.life.signal, () => this.element.remove());
+  }
+
+  show(scan: Scan): void {
+    this.scan = scan;
+    setText(this.name, scan.name);
+    setText(this.badge, scan.state === "done" ? "" : STATE_NAMES[scan.state]);
+    this.badge.dataset.state = scan.state;
+    this.menu.ariaLabel = `Options for ${scan.name}`;
+    if (this.pictured === scan.state && !(isRunning(scan.state) && this.thumbnail.hidden)) return;
+    this.pictured = scan.state;
+    if (scan.state !== "failed")
+      void showPicture(this.thumbnail, scanPath(scan.id, "/thumbnail.jpg"), this.life.signal);
+  }
+
+  remove(): void {
+    this.life.abort();
+  }
+}

@@ -1,0 +1,82 @@
+/** The first screen: the scans on the box, and the ways to make another. */
+
+import { listScans, type Scan } from "../box/scans.ts";
+import { askForMotion } from "../capture/gravity.ts";
+import { ScanCard } from "../library/card.ts";
+import { pickLens } from "../library/lenses.ts";
+import { pickFiles } from "../library/upload.ts";
+import { go, NEW_SCAN } from "../routes.ts";
+import { repeat } from "../time.ts";
+import { button } from "../ui/buttons.ts";
+import { div, element, fill, setText } from "../ui/dom.ts";
+import { type IconName, icon } from "../ui/icons.ts";
+import { sentence } from "../ui/toast.ts";
+
+const REFRESH_MS = 2000;
+const STEPS: [IconName, string, string][] = [
+  ["scan", "Point at something", "An object, a room or a garden, in even light."],
+  ["walk", "Walk slowly around it", "Move your feet, not just your wrist. The scene grows as you go."],
+  ["ar", "Keep it in 3D", "Look around it, measure it, download it, or stand it in your room."],
+];
+
+export function showLibrary(main: HTMLElement, signal: AbortSignal): void {
+  const cards = new Map<string, ScanCard>();
+  const grid = element("ul", { className: "grid", ariaLabel: "Scans" });
+  const trouble = element("p", { className: "banner", role: "alert" });
+  const welcome = Object.assign(introduction(), { hidden: true });
+  const start = () => {
+    void askForMotion();
+    go(NEW_SCAN);
+  };
+  const dock = element(
+    "nav",
+    { className: "dock", ariaLabel: "New scan" },
+    button("Upload", pickFiles, "tool", "upload"),
+    button("Start scan", start, "primary large", "scan"),
+    button("Lens", pickLens, "tool", "lens"),
+  );
+
+  function show(scans: Scan[]): void {
+    for (const [id, card] of cards) {
+      if (scans.some((scan) => scan.id === id)) continue;
+      card.remove();
+      cards.delete(id);
+    }
+    scans.sort((a, b) => Date.parse(b.created) - Date.parse(a.created));
+    for (const [index, scan] of scans.entries()) {
+      const card = cards.get(scan.id) ?? new ScanCard(scan, refresh, signal);
+      cards.set(scan.id, card);
+      card.show(scan);
+      // A card that is moved loses the focus.
+      if (grid.children[index] !== card.element) grid.insertBefore(card.element, grid.children[index] ?? null);
+    }
+    welcome.hidden = scans.length > 0;
+    dock.hidden = scans.some((scan) => scan.read_only);
+  }
+
+  async function refresh(): Promise<void> {
+    try {
+      show(await listScans(signal));
+      setText(trouble, "");
+    } catch (error) {
+      setText(trouble, sentence(error));
+    }
+  }
+
+  const logo = element("img", {
+    className: "logo",
+    src: document.querySelector<HTMLLinkElement>("link[rel=icon]")?.href,
+    alt: "",
+  });
+  const header = element("header", {}, logo, element("h1", {}, "walksplat"));
+  fill(main, div("library", header, trouble, welcome, grid, dock));
+  void repeat(REFRESH_MS, signal, () => document.hidden || refresh());
+}
+
+function introduction(): HTMLElement {
+  const steps = STEPS.map(([picture, title, detail]) => {
+    const words = div("words", element("strong", {}, title), element("small", {}, detail));
+    return element("li", {}, div("emblem", icon(picture)), words);
+  });
+  return div("welcome", element("h2", {}, "Turn a short walk into a 3D scene"), element("ol", {}, ...steps));
+}
