@@ -1,0 +1,99 @@
+"""Bundle adjustment of part of the map, or all of it."""
+
+import numpy as np
+
+from ..arrays import Ints
+from .atlas import Atlas, Node
+from .bundle import Bundle
+
+_WINDOW = 7  # keyframes that move with each new one
+_WITNESSES = 12  # further ones that hold them in place
+_WINDOW_ITERATIONS = 4
+_OUTLIER_PIXELS = 2.5
+_MIN_SURE = 10
+
+
+def adjust_around(atlas: Atlas, node: Node, size: int = _WINDOW, iterations: int = _WINDOW_ITERATIONS) -> None:
+    """Adjust a keyframe and those that share most with it."""
+    window = [other for other, _ in atlas.neighbours(node.ids)[:size]] or [node]
+    others = [other for other, _ in atlas.neighbours(seen_by(window)) if other not in window]
+    if len(others) > _WITNESSES:  # Far ones pin down depth and scale; near ones share the most.
+        others = [others[round(i)] for i in np.linspace(0, 1, _WITNESSES) ** 2 * (len(others) - 1)]
+    if not others:
+        window.sort(key=lambda other: other.number)
+        window, others = window[1:], window[:1]
+    _adjust(atlas, window, list(dict.fromkeys(others)), iterations, lens=False)
+
+
+def adjust_all(atlas: Atlas, iterations: int) -> None:
+    """Adjust every segment, and the lens that they share."""
+    segments = atlas.segments.values()
+    free, fixed = [node for nodes in segments for node in nodes[1:]], [nodes[0] for nodes in segments]
+    _adjust(atlas, free, fixed, iterations, lens=True)
+
+
+def seen_by(nodes: list[Node]) -> Ints:
+    return np.unique(np.concatenate([node.ids for node in nodes]))
+
+
+def _adjust(atlas: Atlas, free: list[Node], fixed: list[Node], iterations: int, lens: bool) -> None:
+    if not free:
+        return
+    nodes = free + fixed
+    numbers = [node.number for node in nodes]
+    seen = np.concatenate([node.ids for node in nodes])
+    cameras = np.repeat(np.arange(len(nodes)), [len(node.ids) for node in nodes])
+    ids, which, counts = np.unique(seen, return_inverse=True, return_counts=True)
+    wanted = (counts >= 2) & (np.bincount(which, cameras < len(free)) > 0)
+    if not wanted.any():
+        return
+    order = np.argsort(which, kind="stable")
+    order, ids = order[wanted[which[order]]], ids[wanted]
+    hosts, points = atlas.landmarks["host"][ids], atlas.points(ids)
+    # The prior only keeps a depth that nothing measures where it was.
+    priors = np.stack([points.points[:, 2], atlas.nearness[hosts] ** -2], axis=1)
+    bundle, variances = Bundle(
+        atlas.camera,
+        np.linalg.inv(atlas.poses[numbers]),
+        len(free),
+        points.hosts,
+        points.points,
+        priors,
+        np.concatenate([[0], np.cumsum(counts[wanted])]),
+        cameras[order],
+        np.concatenate([node.pixels for node in nodes])[order],
+        atlas.focal_prior if lens else None,
+    ).solved(iterations)
+
+    atlas.poses[numbers[: len(free)]] = np.linalg.inv(bundle.poses[: len(free)])
+    atlas.moved.update(numbers[: len(free)])
+    _store_points(atlas, ids, bundle)
+    atlas.landmarks["variance"][ids] = variances
+    wrong = np.zeros(len(seen), bool)
+    wrong[order] = bundle.errors() > _OUTLIER_PIXELS
+    for node, its_wrong in zip(nodes, np.split(wrong, np.cumsum([len(node.ids) for node in nodes])), strict=False):
+        atlas.forget(node, its_wrong)
+    for node in free:
+        _measure_nearness(atlas, node)
+    if lens:
+        atlas.camera = bundle.camera
+        for node in nodes:
+            lone = (atlas.landmarks["sightings"][node.ids] == 1) & (atlas.landmarks["host"][node.ids] == node.number)
+            atlas.landmarks["point"][node.ids[lone], :2] = atlas.camera.rays(node.pixels[lone])[:, :2]
+
+
+def _store_points(atlas: Atlas, ids: Ints, bundle: Bundle) -> None:
+    """The bundle's points are in the axes that their hosts had before it."""
+    now = atlas.poses[atlas.landmarks["host"][ids]]
+    inverse_depths = np.maximum(bundle.points[:, 2:], 0)
+    directions = np.einsum("nij,nj->ni", bundle.hosts[:, :3, :2], bundle.points[:, :2]) + bundle.hosts[:, :3, 2]
+    local = np.einsum("nji,nj->ni", now[:, :3, :3], directions + (bundle.hosts - now)[:, :3, 3] * inverse_depths)
+    atlas.landmarks["point"][ids] = np.hstack([local[:, :2], inverse_depths]) / np.maximum(local[:, 2:], 1e-3)
+
+
+def _measure_nearness(atlas: Atlas, node: Node) -> None:
+    points = atlas.points(node.ids)
+    _, inverse_depths, inside = points.project(atlas.pose(node), atlas.camera)
+    known = inverse_depths[inside & points.sure & (inverse_depths > 0)]
+    if len(known) >= _MIN_SURE:
+        atlas.nearness[node.number] = np.quantile(known, 0.6)

@@ -1,0 +1,175 @@
+"""The map: keyframes, the landmarks that they see, and the segments that they form."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arrays import Floats, Ints, Mask, Pose
+from ..camera import Camera
+from ..geometry import Similarity, invert
+from .bundle import FocalPrior
+from .shot import Shot
+
+_SURE = 0.15  # an inverse depth is known once one pixel of error changes it by less than this share
+_LANDMARK = np.dtype(
+    [
+        ("host", np.int64),  # the number of the keyframe that first saw it, and with which it moves
+        ("point", np.float64, 3),  # x slope, y slope and inverse depth there
+        ("variance", np.float64),  # of the inverse depth
+        ("step", np.float64),  # pixels between its patch's samples
+        ("sightings", np.int64),
+    ]
+)
+_STATION = np.dtype([("pose", np.float64, (4, 4)), ("nearness", np.float64)])
+
+
+@dataclass(eq=False)
+class Node:
+    """A keyframe of the map. The fitter's keyframes are chosen separately."""
+
+    number: int
+    shot: Shot
+    segment: int
+    ids: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # the landmarks that it sees
+    pixels: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    watchers: set[int] = field(default_factory=set)  # keyframes that see landmarks which it hosts
+    scale: float = 1.0  # by how much its surroundings have grown since it was made
+
+
+@dataclass(frozen=True)
+class Points:
+    """Some landmarks, as the solvers take them."""
+
+    hosts: Floats  # (N, 4, 4) world_from_camera
+    points: Floats  # (N, 3)
+    variances: Floats
+    sure: Mask  # where the depth is known
+
+    def seen_from(self, world_from_camera: Pose) -> tuple[Floats, Floats]:
+        """Each one's position in camera axes times its inverse depth at the host (N, 3), and that inverse depth."""
+        directions = np.einsum("nij,nj->ni", self.hosts[:, :3, :2], self.points[:, :2]) + self.hosts[:, :3, 2]
+        offsets = (self.hosts[:, :3, 3] - world_from_camera[:3, 3]) * self.points[:, 2:]
+        return (directions + offsets) @ world_from_camera[:3, :3], self.points[:, 2]
+
+    def project(self, world_from_camera: Pose, camera: Camera) -> tuple[Floats, Floats, Mask]:
+        """Pixels, inverse depths, and which are in the picture."""
+        scaled, inverse_depths = self.seen_from(world_from_camera)
+        widest = np.abs(camera.rays(np.zeros(2))[:2]) * 1.1  # Further out, a bent lens folds points back in.
+        ahead = (np.abs(scaled[:, :2]) < widest * scaled[:, 2:]).all(axis=1) & (scaled[:, 2] > 1e-3)
+        scaled[~ahead] = 0, 0, 1
+        pixels = camera.project(scaled)
+        inside = ahead & (np.abs(pixels - camera.centre) < camera.centre).all(axis=1)
+        return pixels, inverse_depths / scaled[:, 2], inside
+
+
+class Atlas:
+    def __init__(self, camera: Camera, focal_prior: FocalPrior) -> None:
+        self.camera = camera
+        self.focal_prior = focal_prior
+        self.nodes: list[Node] = []
+        self.segments: dict[int, list[Node]] = {}  # those whose depths are known
+        self.landmarks = np.zeros(1024, _LANDMARK)
+        self.moved: set[int] = set()  # keyframes whose pose changed since someone last cleared this
+        self._stations = np.zeros(16, _STATION)
+        self._landmark_count = 0
+
+    @property
+    def poses(self) -> Floats:
+        """Every keyframe's world_from_camera, by number."""
+        return self._stations["pose"]
+
+    @property
+    def nearness(self) -> Floats:
+        """The typical inverse depth of what each keyframe sees, by number."""
+        return self._stations["nearness"]
+
+    def pose(self, node: Node) -> Pose:
+        pose: Pose = self.poses[node.number].copy()
+        return pose
+
+    def add_node(self, shot: Shot, segment: int, world_from_camera: Pose, nearness: float) -> Node:
+        node = Node(len(self.nodes), shot, segment)
+        if node.number == len(self._stations):
+            self._stations = np.concatenate([self._stations, np.zeros_like(self._stations)])
+        self._stations[node.number] = world_from_camera, nearness
+        self.nodes.append(node)
+        if segment in self.segments:
+            self.segments[segment].append(node)
+        return node
+
+    def add_landmarks(self, host: Node, pixels: Floats, steps: Floats) -> Ints:
+        """New landmarks, of unknown depth."""
+        ids = np.arange(self._landmark_count, self._landmark_count + len(pixels))
+        self._landmark_count += len(pixels)
+        while self._landmark_count > len(self.landmarks):
+            self.landmarks = np.concatenate([self.landmarks, np.zeros_like(self.landmarks)])
+        nearness = self.nearness[host.number]
+        self.landmarks["host"][ids], self.landmarks["step"][ids] = host.number, steps
+        self.landmarks["point"][ids] = self.camera.rays(pixels) * [1, 1, nearness]
+        self.landmarks["variance"][ids] = nearness**2
+        self.observe(host, ids, pixels)
+        return ids
+
+    def observe(self, node: Node, ids: Ints, pixels: Floats) -> None:
+        new = ~np.isin(ids, node.ids)
+        node.ids, node.pixels = np.concatenate([node.ids, ids[new]]), np.concatenate([node.pixels, pixels[new]])
+        self.landmarks["sightings"][ids[new]] += 1
+        for host in np.unique(self.landmarks["host"][ids]):
+            self.nodes[host].watchers.add(node.number)
+
+    def forget(self, node: Node, wrong: Mask) -> None:
+        self.landmarks["sightings"][node.ids[wrong]] -= 1
+        node.ids, node.pixels = node.ids[~wrong], node.pixels[~wrong]
+
+    def points(self, ids: Ints) -> Points:
+        chosen = self.landmarks[ids]
+        points, variances = np.ascontiguousarray(chosen["point"]), np.ascontiguousarray(chosen["variance"])
+        scale = np.maximum(points[:, 2], 0.5 * self.nearness[chosen["host"]])
+        sure = (variances < (_SURE * scale) ** 2) & (chosen["sightings"] >= 2)
+        return Points(self.poses[chosen["host"]], points, variances, sure)
+
+    def neighbours(self, ids: Ints) -> list[tuple[Node, int]]:
+        """The keyframes that see some of these landmarks, with how many, most first."""
+        if not len(ids):
+            return []
+        hosts = np.unique(self.landmarks["host"][ids])
+        nodes = [self.nodes[number] for number in sorted(set().union(*(self.nodes[host].watchers for host in hosts)))]
+        shared = np.isin(np.concatenate([node.ids for node in nodes]), ids, kind="table")
+        owners = np.repeat(np.arange(len(nodes)), [len(node.ids) for node in nodes])
+        counts = np.bincount(owners[shared], minlength=len(nodes))
+        return [(nodes[i], int(counts[i])) for i in np.argsort(-counts, kind="stable") if counts[i]]
+
+    def carry(self, moves: Iterable[tuple[Node, Similarity]]) -> None:
+        """Move keyframes, each with the landmarks that it hosts."""
+        scales = np.ones(len(self.nodes))
+        for node, move in moves:
+            self.poses[node.number] = move.pose(self.poses[node.number])
+            scales[node.number] = move.scale
+            node.scale *= move.scale
+            self.moved.add(node.number)
+        self.nearness[: len(scales)] /= scales
+        by_landmark = scales[self.landmarks["host"]]
+        self.landmarks["point"][:, 2] /= by_landmark
+        self.landmarks["variance"] /= by_landmark**2
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What is kept of every posed frame: enough to solve its pose again."""
+
+    node: Node  # the keyframe with which it moves
+    node_from_camera: Pose  # in the keyframe's original scale
+    ids: Ints
+    pixels: Floats
+
+    @classmethod
+    def of(cls, atlas: Atlas, node: Node, world_from_camera: Pose, ids: Ints, pixels: Floats) -> "Sighting":
+        relative = invert(atlas.pose(node)) @ world_from_camera
+        relative[:3, 3] /= node.scale
+        return cls(node, relative, ids.astype(np.int32), pixels.astype(np.float32))
+
+    def pose(self, atlas: Atlas) -> Pose:
+        relative = self.node_from_camera.copy()
+        relative[:3, 3] *= self.node.scale
+        return atlas.pose(self.node) @ relative

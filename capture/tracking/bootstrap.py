@@ -1,0 +1,109 @@
+"""The first depths of a segment. Until the camera has moved, and not merely turned, there are none."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from ..arrays import Floats, Ints, Pose
+from ..camera import Camera
+from ..geometry import invert, make_pose, normalised
+from .atlas import Points
+from .bundle import Bundle
+from .resection import INLIER_PIXELS, epipolar_motion, locate, triangulate
+
+MIN_SHARED = 25
+_ENOUGH_PARALLAX, _AMPLE_PARALLAX = 0.005, 0.02  # median, after the best pure turn, over the long side
+_FOCAL_FACTORS = (0.45, 0.55, 0.66, 0.76, 0.87, 1.15, 1.32, 1.55, 1.9)
+_CLEARLY_WORSE = 1.25  # ratio of costs
+
+
+@dataclass(frozen=True)
+class Start:
+    """In the first picture's axes, at a median depth of one."""
+
+    first_from_last: Pose
+    inverse_depths: Floats
+    variances: Floats
+
+
+def best_turn(camera: Camera, first: Floats, last: Floats) -> tuple[Pose, Floats]:
+    """The pure turn, as first_from_last, that best explains how pixels moved, and the errors in pixels left over."""
+    before, after = normalised(camera.rays(first)), normalised(camera.rays(last))
+    weights = np.ones(len(first))
+    for _ in range(4):
+        left, _, right = np.linalg.svd(before.T @ (after * weights[:, None]))
+        turn = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+        errors = np.linalg.norm(after @ turn.T - before, axis=1) * camera.focal / after[:, 2]
+        weights = 1 / (1 + (errors / (np.median(errors) + 0.3)) ** 2)
+    return make_pose(turn, np.zeros(3)), errors
+
+
+def bootstrap(camera: Camera, first: Floats, between: list[tuple[Ints, Floats]], last: Floats) -> Start | None:
+    """Depths from the same points' pixels in two pictures. Pictures between them (rows, pixels) settle ambiguities."""
+    parallax = np.inf
+    for factor in (1.0, *_FOCAL_FACTORS):  # With the wrong focal length, a turn looks like parallax.
+        errors = best_turn(replace(camera, focal=camera.focal * factor), first, last)[1]
+        parallax = min(parallax, float(np.median(errors)) / max(camera.width, camera.height))
+        if parallax < _ENOUGH_PARALLAX:
+            return None
+    seen = [(np.arange(len(last)), last), *between, (np.arange(len(first)), first)]
+    solved = [_solve(camera, motion, seen) for motion in _motions(camera, first, last)]
+    ranked = sorted((result for result in solved if result), key=lambda result: result[0].cost())
+    if not ranked:
+        return None
+    best, variances = ranked[0]
+    heading = normalised(best.poses[0, :3, 3])
+    rivals = [other for other, _ in ranked if normalised(other.poses[0, :3, 3]) @ heading < 0.95]
+    if rivals and rivals[0].cost() < _CLEARLY_WORSE * best.cost() and parallax < _AMPLE_PARALLAX:
+        return None
+    fits = np.maximum.reduceat(best.errors(), best.starts[:-1]) < INLIER_PIXELS
+    measured = fits & (best.points[:, 2] > 4 * np.sqrt(variances))
+    if measured.sum() < max(MIN_SHARED * 0.8, 0.3 * len(first)):
+        return None
+    nearness = np.median(best.points[measured, 2])
+    first_from_last = invert(best.poses[0])
+    first_from_last[:3, 3] *= nearness
+    inverse_depths = np.where(fits, np.maximum(best.points[:, 2], 0) / nearness, 1)
+    return Start(first_from_last, inverse_depths, np.where(fits, variances / nearness**2, 1))
+
+
+def _motions(camera: Camera, first: Floats, last: Floats) -> Iterator[Pose]:
+    """Candidates for last_from_first. A plane allows two, and the essential matrix finds either."""
+    before, after = (camera.rays(pixels)[:, :2].copy() for pixels in (first, last))
+    if (motion := epipolar_motion(before, after, 1.5 / camera.focal)) is not None:
+        yield motion
+    homography, _ = cv2.findHomography(before, after, cv2.USAC_DEFAULT, INLIER_PIXELS / camera.focal)
+    if homography is not None:
+        _, turns, shifts, normals = cv2.decomposeHomographyMat(homography, np.eye(3))
+        for turn, shift, normal in zip(turns, shifts, normals, strict=True):
+            if np.isfinite(shift).all() and np.median(camera.rays(first) @ normal) > 0:
+                yield make_pose(turn, shift.ravel())
+
+
+def _solve(camera: Camera, motion: Pose, seen: list[tuple[Ints, Floats]]) -> tuple[Bundle, Floats] | None:
+    rays = camera.rays(seen[-1][1])
+    inverse_depths = triangulate(motion, rays, camera.rays(seen[0][1])[:, :2])
+    nearness = np.median(inverse_depths)
+    if not nearness > 0:
+        return None
+    motion = make_pose(motion[:3, :3], motion[:3, 3] * nearness)
+    points = np.c_[rays[:, :2], np.clip(inverse_depths / nearness, 0, 10)]
+    hosts, poses = np.tile(np.eye(4), (len(rays), 1, 1)), [motion]
+    for rows, pixels in seen[1:-1]:
+        known = Points(hosts[rows], points[rows], np.zeros(len(rows)), np.ones(len(rows), bool))
+        poses.append(invert(locate(camera, known, pixels, np.eye(4)).world_from_camera))
+    which = np.concatenate([rows for rows, _ in seen])
+    order = np.argsort(which, kind="stable")
+    return Bundle(
+        camera,
+        np.array([*poses, np.eye(4)]),
+        len(poses),
+        hosts,
+        points,
+        np.tile([1.0, 0.1], (len(rays), 1)),
+        np.concatenate([[0], np.cumsum(np.bincount(which))]),
+        np.repeat(np.arange(len(seen)), [len(rows) for rows, _ in seen])[order],
+        np.concatenate([pixels for _, pixels in seen]).astype(np.float64)[order],
+    ).solved(12)

@@ -1,0 +1,156 @@
+"""Recognising a mapped place, and bending or joining the map so that it is there only once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+import scipy.sparse.csgraph
+import scipy.sparse.linalg
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from ..arrays import Floats, Pose
+from ..geometry import Similarity
+from .adjust import adjust_around
+from .atlas import Atlas, Node
+from .features import match
+from .resection import locate, refine
+from .shot import Shot
+from .tracks import Tracks, leap, search
+
+_MIN_INLIERS = 20  # of known depth, for a first pose
+_MIN_CONFIRMED = 35
+_MIN_AGREEMENT = 0.5  # share of the picture's regions in which the map's landmarks must be where they should
+_REGION = 4.0  # cells
+_SOURCES = 8
+_MAX_DRIFT = 0.15  # of the way walked between the two visits
+_MAX_TWIST = 0.1  # radians per scene depth walked
+_SEAM = 5  # keyframes on each side that are tied to the other
+_SEAM_WINDOW = 24
+
+
+@dataclass(frozen=True)
+class Recognition:
+    place: Node
+    world_from_camera: Pose  # in the place's world
+    tracks: Tracks
+
+
+def surroundings(atlas: Atlas, node: Node, count: int = _SOURCES) -> list[Node]:
+    return [other for other, _ in atlas.neighbours(node.ids)[:count]] or [node]
+
+
+def recognise(atlas: Atlas, place: Node, shot: Shot, thorough: bool = False) -> Recognition | None:
+    """Pose a picture at a keyframe's place. One matching poster is not enough: most of the view must agree."""
+    matches = match(place.shot.features(thorough), shot.features(thorough))
+    if matches is None:
+        return None
+    tracks = leap(atlas, place, shot, matches)
+    tracks = tracks[atlas.points(tracks.ids).sure]
+    if len(tracks) < _MIN_INLIERS:
+        return None
+    fix = locate(atlas.camera, atlas.points(tracks.ids), tracks.pixels, atlas.pose(place))
+    if fix.inliers.sum() < _MIN_INLIERS:
+        return None
+    tracks = tracks[fix.inliers]
+    more, sought = search(atlas, surroundings(atlas, place), shot, fix.world_from_camera, tracks.ids)
+    tracks = Tracks.joined(tracks, more)
+    fix = refine(atlas.camera, atlas.points(tracks.ids), tracks.pixels, fix.world_from_camera)
+    tracks = tracks[fix.inliers]
+    regions, tries = np.unique(shot.cells(np.concatenate([sought, tracks.pixels]), _REGION), return_counts=True)
+    agreeing = np.isin(regions[tries >= 3], shot.cells(tracks.pixels, _REGION))
+    if len(tracks) < _MIN_CONFIRMED or agreeing.sum() <= _MIN_AGREEMENT * len(agreeing):
+        return None
+    return Recognition(place, fix.world_from_camera, tracks)
+
+
+def close_loop(atlas: Atlas, node: Node, seen: Recognition) -> bool:
+    """Make a keyframe and the place that it recognised agree. False if they cannot be the same place."""
+    scale = _scale_between(atlas, node, seen)
+    if scale is None:
+        return False
+    move = Similarity.carrying(atlas.pose(node), seen.world_from_camera, scale)
+    here, there = surroundings(atlas, node, _SEAM), surroundings(atlas, seen.place, _SEAM)
+    if node.segment != seen.place.segment:
+        _join(atlas, node.segment, seen.place.segment, move)
+    elif not _bend(atlas, node, seen.place, move):
+        return False
+    atlas.observe(node, seen.tracks.ids, seen.tracks.pixels)
+    for targets, sources in ((here, there), (there, here)):
+        for target in targets:
+            found, _ = search(atlas, sources, target.shot, atlas.pose(target), target.ids)
+            atlas.observe(target, found.ids, found.pixels)
+    adjust_around(atlas, node, _SEAM_WINDOW)
+    return True
+
+
+def _scale_between(atlas: Atlas, node: Node, seen: Recognition) -> float | None:
+    """How much deeper the recognised landmarks are than the keyframe's own ones beside them."""
+    own = atlas.points(node.ids)
+    own_nearness = own.project(atlas.pose(node), atlas.camera)[1][own.sure]
+    old_nearness = atlas.points(seen.tracks.ids).project(seen.world_from_camera, atlas.camera)[1]
+    if not len(own_nearness):
+        return None
+    distance, near = KDTree(node.pixels[own.sure]).query(seen.tracks.pixels)
+    paired = (distance < node.shot.cell) & (old_nearness > 0) & (own_nearness[near] > 0)
+    return float(np.median(own_nearness[near][paired] / old_nearness[paired])) if paired.sum() >= 8 else None
+
+
+def _join(atlas: Atlas, segment: int, other: int, other_from_segment: Similarity) -> None:
+    """The older segment keeps its world and its number."""
+    move = other_from_segment
+    if segment < other:
+        back = move.rotation.T
+        segment, other, move = other, segment, Similarity(back, -back @ move.translation / move.scale, 1 / move.scale)
+    nodes = atlas.segments.pop(segment)
+    atlas.carry((node, move) for node in nodes)
+    for node in nodes:
+        node.segment = other
+    atlas.segments[other] += nodes
+
+
+def _bend(atlas: Atlas, node: Node, place: Node, move: Similarity) -> bool:
+    """Move one keyframe while another stays, and spread the strain over the keyframes that link them.
+
+    Turn and scale are interpolated harmonically over the graph of shared landmarks. The same Laplacian then gives
+    the positions that best keep each link's turned and scaled offset.
+    """
+    nodes = atlas.segments[node.segment]
+    numbers = [other.number for other in nodes]
+    centres, pinned = atlas.poses[numbers, :3, 3], [nodes.index(place), nodes.index(node)]
+    links = _links(atlas, nodes)
+    offsets = centres[links.row] - centres[links.col]
+    turn = Rotation.from_matrix(move.rotation).as_rotvec()
+    target = move.points(centres[pinned[1]])
+
+    lengths = scipy.sparse.csr_array((np.linalg.norm(offsets, axis=1) + 1e-9, (links.row, links.col)), links.shape)
+    nearness = float(np.median(atlas.nearness[numbers]))
+    walked = scipy.sparse.csgraph.dijkstra(lengths, indices=pinned[0])[pinned[1]] * nearness
+    drift = np.linalg.norm(target - centres[pinned[1]]) * nearness
+    if drift > 0.1 + _MAX_DRIFT * walked or np.linalg.norm(turn) > 0.1 + _MAX_TWIST * walked:
+        return False
+
+    pins = np.zeros(len(nodes))
+    pins[pinned] = 1e6 * links.data.max()
+    solve = scipy.sparse.linalg.factorized((scipy.sparse.csgraph.laplacian(links) + scipy.sparse.diags(pins)).tocsc())
+    shares = solve(pins * (np.arange(len(nodes)) == pinned[1]))
+    between = (shares[links.row] + shares[links.col]) / 2
+    wanted = Rotation.from_rotvec(between[:, None] * turn).apply(offsets) * (move.scale**between)[:, None]
+    pulls: Floats = np.zeros_like(centres)
+    np.add.at(pulls, links.row, wanted * links.data[:, None])
+    pulls[pinned] += pins[pinned, None] * [centres[pinned[0]], target]
+    turns, scales = Rotation.from_rotvec(shares[:, None] * turn).as_matrix(), move.scale**shares
+    atlas.carry(
+        (other, Similarity(rotation, new - scale * rotation @ old, float(scale)))
+        for other, rotation, scale, old, new in zip(nodes, turns, scales, centres, solve(pulls), strict=True)
+    )
+    return True
+
+
+def _links(atlas: Atlas, nodes: list[Node]) -> scipy.sparse.coo_array:
+    """How many landmarks each pair of keyframes shares. A faint chain keeps the graph in one piece."""
+    starts = np.cumsum([0, *(len(node.ids) for node in nodes)])
+    ids = np.concatenate([node.ids for node in nodes])
+    sees = scipy.sparse.csr_array((np.ones(len(ids)), ids, starts), (len(nodes), len(atlas.landmarks)))
+    upper = scipy.sparse.triu(sees @ sees.T, 1) + 1e-3 * scipy.sparse.eye_array(len(nodes), k=1)
+    return scipy.sparse.coo_array(upper + upper.T)

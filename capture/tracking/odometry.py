@@ -1,0 +1,176 @@
+"""From frame to frame: follows the map's landmarks, and decides when the map grows or a new segment starts."""
+
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from ..arrays import Floats, Pose
+from ..geometry import invert
+from .atlas import Atlas, Node, Sighting
+from .bootstrap import MIN_SHARED, best_turn, bootstrap
+from .features import match
+from .mapping import Mapping
+from .resection import locate, refine
+from .shot import Shot
+from .tracks import Tracks, add_matched_landmarks, follow, leap
+
+_MIN_INLIERS = 12
+_FLOW_HOLDS = 0.5  # share of tracks that flow must keep, or descriptors are asked too
+_KEYFRAME_BASELINE = 0.07  # over the scene's depth
+_KEYFRAME_SURVIVAL = 0.6
+_MIN_CORNERS = 30
+_RETRY_SECONDS = 0.15  # between descriptor searches while lost
+
+
+@dataclass(frozen=True)
+class Foothold:
+    """The last frame that was followed."""
+
+    shot: Shot
+    node: Node  # the latest keyframe, which may be this frame
+    tracks: Tracks
+    pose: Pose  # world_from_camera; only a turn until the segment has depths
+    stride: Pose  # from the frame before
+    tracks_at_node: int
+
+
+class Odometry:
+    def __init__(self, atlas: Atlas, mapping: Mapping) -> None:
+        self.sightings: dict[int, Sighting] = {}  # by frame index
+        self._atlas, self._mapping = atlas, mapping
+        self._mapped: Foothold | None = None  # in a segment with depths
+        self._fresh: Foothold | None = None  # in one that has none yet
+        self._fresh_nodes: list[Node] = []
+        self._fresh_frames: list[int] = []
+        self._segment_numbers = count()
+        self._searched = -np.inf
+        self._missed = 0
+
+    def advance(self, shot: Shot) -> Foothold | None:
+        """Follow the camera into this picture. The map is tried first, then any segment that is yet to get depths."""
+        patient = self._missed < 3 or abs(shot.seconds - self._searched) >= _RETRY_SECONDS
+        if self._mapped and patient:
+            self._searched = shot.seconds
+            if held := self._track(self._mapped, shot) or self._relocalise(shot):
+                self._mapped, self._fresh, self._missed = held, None, 0
+                return self._note(held)
+        self._missed += 1
+        held = (self._fresh and self._track_fresh(self._fresh, shot)) or self._start(shot)
+        if held is None:
+            return None
+        if held.node.segment in self._atlas.segments:
+            self._mapped, self._fresh, self._missed = held, None, 0
+        else:
+            self._fresh = held
+            self._fresh_frames.append(shot.index)
+        return self._note(held)
+
+    def conclude(self) -> None:
+        """Make the last frame a keyframe, so that the newest landmarks get depths."""
+        if self._mapped:
+            self._mapped = self._promote(self._mapped)
+
+    def _note(self, held: Foothold) -> Foothold:
+        tracks = held.tracks
+        self.sightings[held.shot.index] = Sighting.of(self._atlas, held.node, held.pose, tracks.ids, tracks.pixels)
+        return held
+
+    def _track(self, last: Foothold, shot: Shot) -> Foothold | None:
+        atlas = self._atlas
+        expected = last.pose @ last.stride
+        held = self._posed(last, shot, follow(last.tracks, last.shot, shot, self._foresee(last, expected)), expected)
+        for thorough in (False, True):
+            if held and len(held.tracks) >= (3 * _MIN_INLIERS if thorough else _FLOW_HOLDS * len(last.tracks)):
+                break
+            if matches := match(last.shot.features(thorough), shot.features(thorough)):
+                self._mapped = last = self._promote(last)
+                add_matched_landmarks(atlas, last.node, matches)
+                tracks = Tracks.joined(*([held.tracks] if held else []), leap(atlas, last.node, shot, matches))
+                held = self._posed(last, shot, tracks, last.pose) or held
+        if held is None:
+            return None
+        baseline = np.linalg.norm(held.pose[:3, 3] - atlas.pose(held.node)[:3, 3]) * atlas.nearness[held.node.number]
+        if baseline > _KEYFRAME_BASELINE or len(held.tracks) < _KEYFRAME_SURVIVAL * held.tracks_at_node:
+            return self._promote(held)
+        return held
+
+    def _foresee(self, last: Foothold, pose: Pose) -> Floats:
+        """Where the tracks will be at that pose. Taking the difference cancels most of a wrong depth's effect."""
+        points, camera = self._atlas.points(last.tracks.ids), self._atlas.camera
+        (before, _, was_inside), (after, _, inside) = points.project(last.pose, camera), points.project(pose, camera)
+        return last.tracks.pixels + np.where((inside & was_inside)[:, None], after - before, 0)
+
+    def _posed(self, last: Foothold, shot: Shot, tracks: Tracks, near: Pose) -> Foothold | None:
+        if len(tracks) < _MIN_INLIERS:
+            return None
+        fix = locate(self._atlas.camera, self._atlas.points(tracks.ids), tracks.pixels, near)
+        if fix.inliers.sum() < max(_MIN_INLIERS, 0.3 * len(tracks)):
+            return None
+        stride = invert(last.pose) @ fix.world_from_camera
+        return replace(last, shot=shot, tracks=tracks[fix.inliers], pose=fix.world_from_camera, stride=stride)
+
+    def _promote(self, held: Foothold) -> Foothold:
+        """Make this frame a keyframe."""
+        if held.node.shot is held.shot:
+            return held
+        atlas = self._atlas
+        node = atlas.add_node(held.shot, held.node.segment, held.pose, atlas.nearness[held.node.number])
+        if node.segment in atlas.segments:
+            tracks = self._mapping.grow(node, held.tracks)
+        else:
+            self._fresh_nodes.append(node)
+            atlas.observe(node, held.tracks.ids, held.tracks.pixels)
+            tracks = self._mapping.replenish(node, held.tracks)
+        stride = held.stride.copy()
+        stride[:3, 3] *= node.scale
+        return self._note(Foothold(held.shot, node, tracks, atlas.pose(node), stride, len(tracks)))
+
+    def _relocalise(self, shot: Shot) -> Foothold | None:
+        seen = self._mapping.relocalise(shot, tries=2)
+        return seen and self._promote(Foothold(shot, seen.place, seen.tracks, seen.world_from_camera, np.eye(4), 0))
+
+    def _start(self, shot: Shot) -> Foothold | None:
+        """Begin a segment, if there is anything to follow."""
+        pixels, steps = shot.corners(np.empty((0, 2)))
+        if len(pixels) < _MIN_CORNERS:
+            return None
+        node = self._atlas.add_node(shot, next(self._segment_numbers), np.eye(4), 1.0)
+        tracks = Tracks.cut(self._atlas, shot, self._atlas.add_landmarks(node, pixels, steps), pixels)
+        self._fresh_nodes, self._fresh_frames = [node], []
+        return Foothold(shot, node, tracks, np.eye(4), np.eye(4), len(tracks))
+
+    def _track_fresh(self, last: Foothold, shot: Shot) -> Foothold | None:
+        """Without depths the camera is taken to turn on the spot, until that no longer explains the flow."""
+        atlas = self._atlas
+        tracks = follow(last.tracks, last.shot, shot, self._foresee(last, last.pose @ last.stride))
+        for thorough in (False, True):
+            if len(tracks) >= (3 * MIN_SHARED if thorough else _FLOW_HOLDS * len(last.tracks)):
+                break
+            if matches := match(last.shot.features(thorough), shot.features(thorough)):
+                self._fresh = last = self._promote(last)
+                add_matched_landmarks(atlas, last.node, matches)
+                tracks = Tracks.joined(leap(atlas, last.node, shot, matches), tracks)
+        shared = [(node, np.intersect1d(node.ids, tracks.ids, True, True)) for node in self._fresh_nodes[-4:]]
+        enough = max(MIN_SHARED, 0.4 * len(tracks))
+        if not (shared := [(node, common) for node, common in shared if len(common[0]) >= enough]):
+            return None
+        first, (ids, in_first, in_tracks) = shared[0]
+        before, after = first.pixels[in_first], tracks.pixels[in_tracks]
+        pose = atlas.pose(first) @ best_turn(atlas.camera, before, after)[0]
+        held = replace(last, shot=shot, tracks=tracks, pose=pose, stride=invert(last.pose) @ pose)
+
+        since = [index for index in self._fresh_frames[-30:] if index > first.shot.index]
+        between = []
+        for index in sorted({since[len(since) // 2], since[len(since) * 3 // 4]} if since else ()):
+            _, rows, its = np.intersect1d(ids, self.sightings[index].ids, True, True)
+            if len(rows) >= MIN_SHARED:
+                between.append((rows, self.sightings[index].pixels[its]))
+        if start := bootstrap(atlas.camera, before, between, after):
+            atlas.landmarks["point"][ids, 2], atlas.landmarks["variance"][ids] = start.inverse_depths, start.variances
+            for node in self._fresh_nodes[self._fresh_nodes.index(first) + 1 :]:
+                fix = refine(atlas.camera, atlas.points(node.ids), node.pixels, atlas.pose(node), rough=True)
+                atlas.poses[node.number] = fix.world_from_camera
+            self._mapping.open_segment(self._fresh_nodes)
+            return self._promote(replace(held, pose=atlas.pose(first) @ start.first_from_last, stride=np.eye(4)))
+        return self._promote(held) if len(tracks) < _KEYFRAME_SURVIVAL * held.tracks_at_node else held

@@ -1,0 +1,151 @@
+"""Landmarks as one picture shows them, and the three ways of finding them: by flow, by descriptors, by projection."""
+
+from dataclasses import dataclass, fields, replace
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..arrays import Floats, Ints, Mask, Pose
+from . import patches
+from .atlas import Atlas, Node
+from .features import Matches
+from .shot import FINE_STEP, Shot
+
+_SAME, _SIMILAR = 0.85, 0.75  # correlations: of a patch that is as it was, and of one that is still acceptable
+_MAX_STRETCH = 1.7  # beyond it a template is cut afresh
+_FLOW_WINDOW, _FLOW_LEVELS = (8, 8), 3  # at half size
+_FLOW_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.05)
+_LEAP_REACH, _SEARCH_REACH = 4, 2  # samples
+_MAX_VIEW_CHANGE = 0.75  # radians of direction, plus the logarithm of the change in distance
+
+
+@dataclass(frozen=True)
+class Tracks:
+    ids: Ints  # (N,)
+    pixels: Floats  # (N, 2)
+    warps: Floats  # (N, 2, 2) from the template's samples to pixels
+    templates: Floats
+    likeness: Floats  # (N,) of the picture to the template
+
+    @classmethod
+    def cut(cls, atlas: Atlas, shot: Shot, ids: Ints, pixels: Floats) -> "Tracks":
+        warps = atlas.landmarks["step"][ids, None, None] * np.eye(2)
+        return cls(ids, pixels, warps, patches.cut(shot.gray, pixels, warps), np.ones(len(ids)))
+
+    @classmethod
+    def joined(cls, *parts: "Tracks") -> "Tracks":
+        """All the parts' tracks. Of a landmark's several, the first stays."""
+        whole = cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
+        return whole[np.unique(whole.ids, return_index=True)[1]]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, which: Ints | Mask) -> "Tracks":
+        return Tracks(*(getattr(self, column.name)[which] for column in fields(self)))
+
+    def aligned(self, shot: Shot, pixels: Floats, warps: Floats, reach: int = 0) -> "Tracks":
+        pixels, warps, likeness = patches.align(shot.gray, self.templates, pixels, warps, reach)
+        return Tracks(self.ids, pixels, warps, self.templates, likeness)
+
+    def renewed(self, atlas: Atlas, shot: Shot) -> "Tracks":
+        """With new templates for those whose look has changed."""
+        stretch = np.linalg.svd(self.warps, compute_uv=False) / atlas.landmarks["step"][self.ids, None]
+        stale = (self.likeness < _SAME) | (stretch[:, 0] > _MAX_STRETCH) | (stretch[:, 1] < 1 / _MAX_STRETCH)
+        return Tracks.joined(self[~stale], Tracks.cut(atlas, shot, self.ids[stale], self.pixels[stale]))
+
+
+def follow(tracks: Tracks, before: Shot, after: Shot, expected: Floats) -> Tracks:
+    """Follow tracks into the next picture, starting from the pixels where they are expected."""
+    if not len(tracks):
+        return tracks
+    old, new = (cv2.resize(shot.gray, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for shot in (before, after))
+    gain = (after.contrast + 1) / (before.contrast + 1)
+    old = cv2.addWeighted(old, gain, old, 0, after.brightness - gain * before.brightness)
+    start, guess = ((pixels / 2 - 0.5).astype(np.float32) for pixels in (tracks.pixels, expected))
+    flowed = cv2.calcOpticalFlowPyrLK(
+        old, new, start, guess, None, None, _FLOW_WINDOW, _FLOW_LEVELS, _FLOW_STOP, cv2.OPTFLOW_USE_INITIAL_FLOW, 1e-6
+    )[0]
+    flowed = (flowed.reshape(-1, 2) + 0.5) * 2
+    found = tracks.aligned(after, flowed, tracks.warps)
+    good = found.likeness > _SAME
+    if good.all():
+        return found
+    # Blur or a changed viewpoint may have spoilt the template: try the last picture's. Flow may have gone astray:
+    # look where the neighbours went.
+    rest, guesses = tracks[~good], flowed[~good]
+    if good.sum() >= 3:
+        near = KDTree(tracks.pixels[good]).query(rest.pixels, 3)[1]
+        surprise = np.median((found.pixels - expected)[good][near], axis=1)
+        astray = found.likeness[~good] < _SIMILAR
+        guesses[astray] = (expected[~good] + surprise)[astray]
+    recent = patches.cut(before.gray, rest.pixels, rest.warps)
+    pixels, warps, likeness = patches.align(after.gray, recent, guesses, rest.warps, _SEARCH_REACH)
+    rescued = replace(rest, pixels=pixels, warps=warps, likeness=np.zeros(len(rest)))
+    return Tracks.joined(found[good], rescued[likeness > _SAME], found[found.likeness > _SIMILAR])
+
+
+def add_matched_landmarks(atlas: Atlas, node: Node, matches: Matches) -> None:
+    """What matched once is likely to match again, so it is worth a landmark."""
+    pixels = matches.source[node.shot.spread(matches.source, np.zeros(len(matches.source)), 0.5)]
+    if len(node.ids):
+        pixels = pixels[KDTree(node.pixels).query(pixels)[0] > 0.3 * node.shot.cell]
+    atlas.add_landmarks(node, pixels, np.full(len(pixels), FINE_STEP))
+
+
+def leap(atlas: Atlas, node: Node, shot: Shot, matches: Matches) -> Tracks:
+    """Find a keyframe's landmarks in a distant picture: each goes where a descriptor match near it went."""
+    waiting, found = Tracks.cut(atlas, node.shot, node.ids, node.pixels), []
+    for rank in (1, 2):
+        near = KDTree(matches.source).query(waiting.pixels, [rank])[1][:, 0]
+        warps = matches.warps[near]
+        guesses = matches.target[near] + np.einsum("nij,nj->ni", warps, waiting.pixels - matches.source[near])
+        tried = waiting.aligned(shot, guesses, warps @ waiting.warps, _LEAP_REACH)
+        found.append(tried[tried.likeness > _SIMILAR])
+        waiting = waiting[tried.likeness <= _SIMILAR]
+    return Tracks.joined(*found)
+
+
+def search(
+    atlas: Atlas, sources: list[Node], shot: Shot, world_from_camera: Pose, known: Ints
+) -> tuple[Tracks, Floats]:
+    """Look for the sources' landmarks where a pose puts them, one to a cell. Also returns where it looked."""
+    ids, pixels = np.concatenate([node.ids for node in sources]), np.concatenate([node.pixels for node in sources])
+    numbers = np.repeat([node.number for node in sources], [len(node.ids) for node in sources])
+    unique, which = np.unique(ids, return_inverse=True)
+    points = atlas.points(unique)
+    expected, _, inside = points.project(world_from_camera, atlas.camera)
+    rows = np.flatnonzero((inside & points.sure & ~np.isin(unique, known))[which])
+
+    # Each landmark's patch comes from the keyframe that saw it most as this picture does.
+    scaled, inverse_depths = points.seen_from(world_from_camera)
+    here = scaled[which[rows]]
+    baselines = (world_from_camera[:3, 3] - atlas.poses[numbers[rows], :3, 3]) @ world_from_camera[:3, :3]
+    there = here + baselines * inverse_depths[which[rows], None]
+    far_here, far_there = np.linalg.norm(here, axis=1), np.linalg.norm(there, axis=1)
+    turn = np.linalg.norm(here / far_here[:, None] - there / far_there[:, None], axis=1)
+    change = turn + np.abs(np.log(far_here / far_there))
+    merit = np.minimum(atlas.landmarks["sightings"][ids[rows]], 8) / 16 - change
+    usable = np.flatnonzero(change < _MAX_VIEW_CHANGE)
+    chosen = usable[shot.spread(expected[which[rows[usable]]], merit[usable])]
+    rows, there = rows[chosen], there[chosen]
+
+    parts = [Tracks.cut(atlas, shot, ids[:0], pixels[:0])]
+    for number in np.unique(numbers[rows]):
+        its = numbers[rows] == number
+        tracks = Tracks.cut(atlas, atlas.nodes[number].shot, ids[rows[its]], pixels[rows[its]])
+        rotation = world_from_camera[:3, :3].T @ atlas.poses[number, :3, :3]
+        warps = _facing_warps(rotation, there[its], scaled[which[rows[its]]]) @ tracks.warps
+        parts.append(replace(tracks, pixels=expected[which[rows[its]]], warps=warps))
+    sought = Tracks.joined(*parts)
+    found = sought.aligned(shot, sought.pixels, sought.warps, _SEARCH_REACH)
+    return found[found.likeness > _SAME], sought.pixels
+
+
+def _facing_warps(here_from_there: Floats, there: Floats, here: Floats) -> Floats:
+    """How small surfaces that face another camera map into this one, given the rays (N, 3) from each, in its axes."""
+    stretch = (there @ here_from_there[:, 2]) / here[:, 2]
+    slopes = here[:, :2] / here[:, 2:]
+    warps: Floats = stretch[:, None, None] * (here_from_there[:2, :2] - slopes[:, :, None] * here_from_there[2, :2])
+    return warps
