@@ -1,0 +1,20 @@
+"""What the box refuses, and how long it waits. docs/security.md states these."""
+
+OFFER_BYTES = 64_000
+UPLOAD_BYTES = 8_000_000_000
+UPLOAD_FILES = 3000
+UPLOADS_AT_ONCE = 2
+SCAN_SECONDS = 3600.0
+WAITING_JOBS = 8  # uploads and refinements, behind the one scan that is being worked on
+WAITING_EXPORTS = 8
+VIEWERS = 32
+FREE_DISK_BYTES = 200_000_000
+
+VIDEO_BITRATE = 6e6  # that a phone is told to start at
+PREVIEW_BITRATE = 2e6
+
+NO_VIDEO_SECONDS = 5.0  # then the page and the log name the likely cause
+TAKEOVER_SECONDS = 10.0  # without video; then a new scan may take this one's place
+ABANDONED_SECONDS = 60.0  # without video; then the scan is finished with what it has
+STALLED_SECONDS = 60.0  # a viewer that takes nothing, or an upload that gives nothing, is then cut off
+SAVING_SECONDS = 20.0  # a worker that was told to stop is then killed

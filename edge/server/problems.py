@@ -1,0 +1,16 @@
+"""A sentence for the app and the log, whatever went wrong."""
+
+import errno
+
+from ...capture.errors import UserError
+
+DISK_FULL = "The box's disk is full. Delete some scans, and try again."
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, UserError | ChildProcessError):
+        return str(error)
+    if isinstance(error, OSError):
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        return DISK_FULL if full else f"The box could not read or write a file: {error.strerror or error}."
+    return f"walksplat has a fault ({type(error).__name__}). The box's log has the details."

@@ -1,0 +1,108 @@
+"""The worker process. Reconstruction is kept out of the server, where a busy thread would look like a bad network."""
+
+import contextlib
+import gc
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterable, Iterator
+
+from ...capture.errors import UserError
+from ...capture.frame import Frame
+from ...capture.sources.files import open_input
+from ...export.stream.encoder import StreamEncoder
+from ..events import Preparing
+from ..pipeline import Scanner, refine
+from ..store.folder import ScanFolder
+from ..toolkit import Toolkit, prepare
+from .child import Channel
+from .messages import Began, Ended, Live, NoMoreFrames, Ready, Refine, Setup, Task, Upload
+from .problems import describe
+from .reporting import Reporter
+from .saved import saved_stream
+
+
+def work(server: Channel) -> None:
+    setup = server.receive()
+    if not isinstance(setup, Setup):
+        return
+    try:
+        toolkit = prepare(setup.settings, server.send)
+    except (UserError, OSError) as error:
+        server.send(Ended(describe(error)))
+        return
+    server.send(Preparing("Compiling the live preview"))
+    StreamEncoder(max_splats=1)
+    _Reconstructor(server, toolkit, setup.preview_bitrate).serve()
+
+
+class _Reconstructor:
+    def __init__(self, server: Channel, toolkit: Toolkit, preview_bitrate: float) -> None:
+        self._server = server
+        self._toolkit = toolkit
+        self._preview_bitrate = preview_bitrate
+        self._stop: threading.Event | None = None  # of the task in hand
+        self._terminated = False
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGUSR1, self._on_signal)
+        signal.signal(signal.SIGTERM, self._on_signal)  # only now, as importing pycolmap installs one that aborts
+        self._server.send(Ready(self._toolkit.max_size))
+        while not self._terminated and (message := self._server.receive()) is not None:
+            if isinstance(message, Live | Upload | Refine):  # anything else is left over from a scan that failed
+                self._stop = threading.Event()
+                self._server.send(Ended(self._attempt(message, self._stop)))
+                self._stop = None
+                gc.collect()
+
+    def _on_signal(self, number: int, _: object) -> None:
+        self._terminated |= number == signal.SIGTERM
+        if self._stop:
+            self._stop.set()
+        elif self._terminated:
+            sys.exit()
+
+    def _attempt(self, task: Task, stop: threading.Event) -> str | None:
+        """Does the task, sends the scene as it was saved, and returns what went wrong."""
+        try:
+            with Reporter(self._server, self._preview_bitrate) as reporter:
+                self._server.send(Began())
+                self._do(task, reporter, stop)
+            self._server.send(saved_stream(task.folder))
+        except Exception as error:  # one scan's trouble must not cost the next one its warm worker
+            if not isinstance(error, UserError | OSError):
+                with contextlib.suppress(OSError):
+                    traceback.print_exc()
+            problem = describe(error)
+            return problem.replace(f"{task.source.parent}/", "") if isinstance(task, Upload) else problem
+        return None
+
+    def _do(self, task: Task, reporter: Reporter, stop: threading.Event) -> None:
+        folder = ScanFolder.open(task.folder)
+        match task:
+            case Live():
+                self._scan(folder, self._incoming(stop), reporter, stop, live=True)
+            case Upload():
+                source = open_input(task.source, self._toolkit.max_size)
+                reporter.expected_frames = source.count
+                self._scan(folder, source.frames(), reporter, stop, live=False)
+                folder.update(warnings=folder.record().warnings + source.warnings)
+            case Refine():
+                refine(folder, self._toolkit, reporter, previews=True, stop=stop)
+
+    def _scan(
+        self, folder: ScanFolder, frames: Iterable[Frame], reporter: Reporter, stop: threading.Event, live: bool
+    ) -> None:
+        with Scanner(folder, self._toolkit, reporter, live=live, previews=True, stop=stop) as scanner:
+            for frame in frames:
+                if stop.is_set():
+                    break
+                scanner.add(frame)
+            scanner.finish()
+
+    def _incoming(self, stop: threading.Event) -> Iterator[Frame]:
+        while isinstance(message := self._server.receive(), Frame):
+            yield message
+        if not isinstance(message, NoMoreFrames):  # the server is gone
+            stop.set()
