@@ -7,8 +7,10 @@ import numpy as np
 from ..capture.arrays import Floats
 from ..capture.geometry import normalised
 from ..capture.keyframe import Keyframe
+from ..capture.sources.turning import turned_vector
 from .survey import Survey
 
+_TOP = np.array([0.0, -1.0, 0.0])  # of a picture, as it was taken
 _ROLL = np.radians(3)  # how far from level a whole walk's horizons are
 _ROLL_OUTLIER = np.radians(12)
 _PITCH = np.radians(35)
@@ -26,9 +28,10 @@ def estimate_up(keyframes: Sequence[Keyframe]) -> Floats:
     if sensed:
         return normalised(np.median(sensed, axis=0))
     if not keyframes:
-        return np.array([0.0, -1.0, 0.0])
+        return _TOP.copy()
     survey = Survey.of(keyframes, _PLANE_POINTS)
-    rights, picture_up = survey.poses[:, :3, 0], normalised(-survey.poses[:, :3, 1].mean(axis=0))
+    tops = np.array([k.world_from_camera[:3, :3] @ turned_vector(_TOP, k.frame.turns) for k in keyframes])
+    rights, picture_up = np.cross(survey.poses[:, :3, 2], tops), normalised(tops.mean(axis=0))
     steps = survey.positions - survey.positions.mean(axis=0)
     # Each cue is a quadratic cost on the direction, so the best direction is an eigenvector.
     loose = _along(picture_up) / _PITCH**2 + steps.T @ steps / max((steps**2).sum(), 1e-20) / _CLIMB**2

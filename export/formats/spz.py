@@ -4,6 +4,7 @@ import gzip
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -25,13 +26,13 @@ _MAGIC = b"NGSP"
 _HEADER = struct.Struct("<4sIIBBBB")  # magic, version, count, degree, fractional bits, flags, streams (version 4)
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _MAX_DEGREE = 4
-_HAS_EXTENSIONS, _MAX_EXTENSION_BYTES = 2, 1 << 26
+_HAS_EXTENSIONS, _MAX_EXTENSION_BLOCKS = 2, 64
 _RECORD, _AXES_RECORD = struct.Struct("<II"), 0xADBE0003  # kind and size, before each extension
 _AXES_BY_CODE = "LDB RDB LUB RUB LDF RDF LUF RUF LFD RFD LFU RFU LBD RBD LBU RBU".split()  # noqa: SIM905
 _DIRECTIONS = {"R": (1, 0, 0), "L": (-1, 0, 0), "D": (0, 1, 0), "U": (0, -1, 0), "F": (0, 0, 1), "B": (0, 0, -1)}
 _POSITION_LIMIT = 2**23 - 1
 _USUAL_FRACTIONAL_BITS, _MAX_FRACTIONAL_BITS = 12, 23
-_STEPS_PER_SIZE = 2  # positions are at least this much finer than the smaller Gaussians are long
+_STEPS_PER_SIZE = 4  # positions are at least this much finer than the smaller Gaussians are long
 _COLOUR_GAIN = 0.15
 _SMALLEST_LOG_SCALE, _STEPS_PER_LOG_SCALE = -10, 16
 _ROTATION_SHIFTS = np.array([20, 10, 0], np.uint32)
@@ -148,7 +149,8 @@ def _parse(file: BinaryIO) -> Gaussians:
 
 def _read_zipped(stream: _Readable, sizes: list[int]) -> tuple[list[bytes], bytes]:
     attributes = [_take(stream, size) for size in sizes]
-    return attributes, stream.read(_MAX_EXTENSION_BYTES)  # reaching the end checks the checksum
+    rest = iter(lambda: stream.read(_BLOCK_BYTES), b"")  # reaching the end checks the checksum
+    return attributes, b"".join(islice(rest, _MAX_EXTENSION_BLOCKS))
 
 
 def _read_frames(file: BinaryIO, sizes: list[int], streams: int) -> tuple[list[bytes], bytes]:

@@ -1,0 +1,143 @@
+"""Properties of every format, on seeded scenes, and what becomes of bad values."""
+
+import io
+import json
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.special import logit
+
+from support import readers
+from support.splats import EXACT, SOG, SPZ, assert_alike, lopsided
+from walksplat.capture.errors import UserError
+from walksplat.capture.geometry import Similarity
+from walksplat.export import quantise
+from walksplat.export.formats import read_splats
+from walksplat.export.formats.axes import LEFT_UP_FORWARD, RIGHT_UP_BACK, flipped
+from walksplat.export.formats.writers import write_splats
+from walksplat.export.options import MEDIA_TYPES
+from walksplat.models.gaussians import Gaussians
+
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)
+scenes = st.builds(lopsided, count=st.integers(1, 400), degree=st.integers(0, 3), seed=st.integers(0, 2**32))
+
+
+def read_glb(path):
+    description, rows = readers.glb_parts(path)
+    attributes = description["meshes"][0]["primitives"][0]["attributes"]
+    found = {name.rpartition(":")[2]: rows(number) for name, number in attributes.items()}
+    sh = np.stack([found[name] for name in sorted(found) if name.startswith("SH_")], axis=1)
+    turns, logits = np.roll(found["ROTATION"], 1, axis=1), logit(found["OPACITY"][:, 0]).clip(-30, 30)
+    stored = Gaussians(found["POSITION"], np.log(found["SCALE"]), turns, logits, sh)
+    return stored.transformed(Similarity(np.diag([-1.0, -1, 1])))
+
+
+def read_sog(path):
+    with zipfile.ZipFile(path) as archive:
+        meta = json.loads(archive.read("meta.json"))
+
+        def pixels(section, which=0, count=meta["count"]):
+            picture = Image.open(io.BytesIO(archive.read(meta[section]["files"][which])))
+            return np.array(picture.convert("RGBA"), int).reshape(-1, 4)[:count]
+
+        def decoded(section, codes):
+            return np.array(meta[section]["codebook"])[codes[..., :3]]
+
+        low, high = np.array(meta["means"]["mins"]), np.array(meta["means"]["maxs"])
+        logs = low + (high - low) * (pixels("means") + 256 * pixels("means", 1))[:, :3] / 65535
+        sh = decoded("sh0", pixels("sh0"))[:, None]
+        if "shN" in meta:
+            entries = pixels("shN", count=None).reshape(-1, (meta["shN"]["bands"] + 1) ** 2 - 1, 4)
+            sh = np.hstack([sh, decoded("shN", entries[pixels("shN", 1)[:, :2] @ (1, 256)])])
+        turns = quantise.from_smallest_three(pixels("quats")[:, 3] - 252, pixels("quats")[:, :3] / 127.5 - 1)
+        logits = quantise.opacity_logits(pixels("sh0")[:, 3])
+        return Gaussians(np.sign(logs) * np.expm1(np.abs(logs)), decoded("scales", pixels("scales")), turns, logits, sh)
+
+
+FORMATS = {
+    ".ply": (read_splats, EXACT),
+    ".spz": (read_splats, SPZ),
+    ".sog": (read_sog, SOG),
+    ".glb": (read_glb, EXACT),
+    ".usdz": (readers.read_by_usd, EXACT),
+}
+every_format = pytest.mark.parametrize("suffix", MEDIA_TYPES)
+
+
+@every_format
+@seeded
+@given(scene=scenes, length=st.sampled_from([1e-3, 1, -1, 50]))
+def test_a_scene_comes_back_within_the_formats_precision(tmp_path_factory, suffix, scene, length):
+    reader, limits = FORMATS[suffix]
+    path = tmp_path_factory.mktemp("scene") / f"é b{suffix}"
+    write_splats(replace(scene, quaternions=scene.quaternions * length), path)
+    assert_alike(reader(path), scene, limits)
+    assert list(path.parent.iterdir()) == [path]
+
+
+@every_format
+@seeded
+@given(
+    field=st.sampled_from(["means", "log_scales", "quaternions", "opacity_logits", "sh"]),
+    value=st.sampled_from([np.nan, np.inf, -np.inf, 0, 3e38, -3e38, 1e-40, 1e9, -1e5, 2049, 80, -80]),
+)
+@pytest.mark.filterwarnings("error")
+def test_one_wild_gaussian_gives_an_error_or_leaves_the_others_right(tmp_path_factory, suffix, field, value):
+    reader, limits = FORMATS[suffix]
+    scene, path = lopsided(count=40, degree=1), tmp_path_factory.mktemp("scene") / f"scene{suffix}"
+    getattr(scene, field)[0] = value
+    try:
+        write_splats(scene, path)
+    except UserError:
+        assert list(path.parent.iterdir()) == []
+        return
+    found = reader(path)
+    assert all(np.isfinite(array).all() for array in vars(found).values())
+    if len(found) == len(scene):
+        wild = np.abs(found.means - scene.means[0].astype(float)).max(axis=1).argmin()
+        np.testing.assert_allclose(found.means[wild], scene.means[0], rtol=1e-3, atol=0.01)  # never wrapped
+        found = found[np.arange(len(found)) != wild]
+    assert_alike(found, scene[1:], np.maximum(limits, (0.01, 0.2, 0, 0.1, 0.1)))
+
+
+@every_format
+def test_a_refused_scene_leaves_the_earlier_file(tmp_path, suffix):
+    path = tmp_path / f"scene{suffix}"
+    path.write_bytes(b"earlier")
+    with pytest.raises(UserError, match="finite"):
+        write_splats(replace(lopsided(count=5), means=np.full((5, 3), np.nan)), path)
+    assert path.read_bytes() == b"earlier"
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".spz"])
+def test_an_empty_scene_comes_back_empty(tmp_path, suffix):
+    write_splats(Gaussians.empty(), tmp_path / f"scene{suffix}")
+    assert len(read_splats(tmp_path / f"scene{suffix}")) == 0
+
+
+@pytest.mark.parametrize("suffix", [".spz", ".sog"])
+def test_fine_detail_far_from_the_origin_is_refused(tmp_path, suffix):
+    scene = lopsided()
+    scene.means[:] += 1e6
+    scene.means[0] = 0
+    with pytest.raises(UserError, match=r"crop it"):
+        write_splats(scene, tmp_path / f"scene{suffix}")
+
+
+@pytest.mark.parametrize("axes", [RIGHT_UP_BACK, LEFT_UP_FORWARD])
+def test_a_flip_is_a_half_turn(axes):
+    scene = lopsided()
+    assert_alike(flipped(scene, axes), scene.transformed(Similarity(np.diag(axes) * 1.0)), EXACT)
+
+
+@seeded
+@given(st.lists(st.tuples(*[st.integers(0, 2**quantise.MORTON_BITS - 1)] * 3), min_size=1))
+def test_morton_codes_interleave_bits(cells):
+    codes = quantise.morton_codes(np.array(cells))
+    assert codes.tolist() == [sum(int(f"{part:b}", 8) << axis for axis, part in enumerate(cell)) for cell in cells]
+    assert quantise.morton_cells(codes).tolist() == [list(cell) for cell in cells]
