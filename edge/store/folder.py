@@ -44,12 +44,12 @@ class ScanFolder:
         folder = cls(path)
         name = printable(name or path.resolve().name)[:MAX_NAME_LENGTH] or "Scan"
         record = ScanRecord(state=State.LIVE, name=name, settings=settings)
-        folder._check_vacant()
+        folder.check_vacant()
         path.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
         if not any(path.iterdir()):  # a folder that holds other things keeps its own permissions
             path.chmod(PRIVATE_FOLDER)
         with locked(path / _RECORD_LOCK):
-            folder._check_vacant()
+            folder.check_vacant()
             (path / JOURNAL).unlink(missing_ok=True)
             folder._write_record(record)
         return folder
@@ -185,7 +185,7 @@ class ScanFolder:
             temporary.touch(PRIVATE_FILE)
             temporary.write_bytes(record.model_dump_json(indent=2).encode() + b"\n")
 
-    def _check_vacant(self) -> None:
+    def check_vacant(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file, and a scan needs a folder.")
         taken = [name for name in (*_CONTENT, SAVING) if os.path.lexists(self.path / name)]

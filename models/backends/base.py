@@ -78,6 +78,8 @@ class Statistics:
 
 
 class Backend(Protocol):
+    """A verb that runs out of memory raises MemoryError, and leaves every row as it was."""
+
     def __len__(self) -> int: ...
 
     def add_view(self, key: int, view: View) -> None:

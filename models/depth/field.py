@@ -24,7 +24,7 @@ class DepthField:
     def __init__(self, picture: Picture, pixels: Floats, depths: Floats, net: Floats | None = None) -> None:
         """`pixels` (N, 2) and `depths` (N,) are the anchors; `net` is inverse depth up to scale and shift."""
         self._size = np.array(picture.shape[1::-1])
-        small = cv2.resize(picture, fit_size(*self._size, _GUIDE_SIDE), interpolation=cv2.INTER_AREA)
+        small = cv2.resize(picture, fit_size(picture.shape[1], picture.shape[0], _GUIDE_SIDE), interpolation=cv2.INTER_AREA)
         self._colour = cv2.cvtColor(small.astype(np.float32) / 255, cv2.COLOR_RGB2Lab) / _LAB_UNITS
         chosen = _spread_out(pixels / self._size, _MAX_ANCHORS)
         pixels, depths = pixels[chosen], depths[chosen]

@@ -22,7 +22,8 @@ class Atlas:
     def apply(self, tracked: Tracked, net: DepthNet | None) -> None:
         by_home: dict[int, dict[int, Correction]] = defaultdict(dict)
         for key, correction in tracked.corrections.items():
-            by_home[self._homes[key]][key] = correction
+            if key in self._homes:  # the others come with this very update
+                by_home[self._homes[key]][key] = correction
         joining = []
         for home, corrections in by_home.items():
             mapper = self.mappers[home]

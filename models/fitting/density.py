@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import logit
 
-from ...capture.arrays import Floats, Ints
+from ...capture.arrays import Floats, Ints, Mask
 from ..backends.base import Statistics
 from ..gaussians import Gaussians
 from .population import Population
@@ -62,7 +62,7 @@ def shed(population: Population, count: int) -> None:
     population.keep(np.sort(np.argsort(-worth, kind="stable")[:count]))
 
 
-def _doubled(parents: Gaussians, cloned: Floats) -> tuple[Gaussians, Gaussians]:
+def _doubled(parents: Gaussians, cloned: Mask) -> tuple[Gaussians, Gaussians]:
     """Two for each, side by side along its longest axis, that together look much as it did."""
     each, longest = np.arange(len(parents)), parents.log_scales.argmax(axis=1)
     reach = np.where(cloned, 0.3, K["split"]) * parents.scales[each, longest]

@@ -1,6 +1,7 @@
 """Fits one segment's Gaussians to its keyframes: first as they arrive, then all together."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _LEARN_STEPS = 10  # between changes of poses and exposures: a GPU runs this far
 _RECENT, _RECENT_SHARE = 8, 0.4  # while walking, the newest keyframes get this share of the steps
 _WALKING_DENSITY = 0.08
 _BREADTH_SAMPLES = 16
-_OUT_OF_MEMORY_CUT = 0.75
+_OUT_OF_MEMORY_CUT, _FEWEST_SPLATS = 0.75, 1000
 
 
 class Mapper:
@@ -36,9 +37,11 @@ class Mapper:
         self._steps_in_round = 0
 
     def add(self, keyframe: Keyframe, net: DepthNet | None) -> None:
-        seeds = seed(self.backend, keyframe, self._read_picture(keyframe), net)
-        self.views.add(keyframe, seeds.inverse_depth)
-        self.population.append(seeds.gaussians, keyframe.frame.index)
+        self.views.add(keyframe)
+        with self._within_memory():
+            seeds = seed(self.backend, keyframe, self._read_picture(keyframe), net)
+            self.views.add(keyframe, seeds.inverse_depth)
+            self.population.append(seeds.gaussians, keyframe.frame.index)
         if len(self.population) > self.max_splats:
             density.shed(self.population, int(0.9 * self.max_splats))
 
@@ -91,7 +94,7 @@ class Mapper:
             np.count_nonzero(self.backend.contributions(pinhole_for(each.camera, 2), each.world_from_camera))
             for each in sample
         ]
-        return float(np.clip(len(self.population) / max(1.0, np.mean(shown)), 1, len(keyframes)))
+        return float(np.clip(len(self.population) / max(1.0, float(np.mean(shown))), 1, len(keyframes)))
 
     def finish(self, plan: Recipe, breadth: float, progress: Iterable[float]) -> None:
         """Takes a step for each value of `progress`, which runs up to 1: the caller decides how fast."""
@@ -101,7 +104,9 @@ class Mapper:
         for now, key in zip(progress, self._shuffled_keys(), strict=False):
             start = now if start is None else start
             if now >= recipe.HARMONICS_FROM and degree < plan.degree:
-                self.population.raise_degree(degree := plan.degree)
+                with self._within_memory():
+                    self.population.raise_degree(plan.degree)
+                    degree = plan.degree
             self._step(key, recipe.finishing(now))
             if now < recipe.GROW_UNTIL and self._steps_in_round >= _ROUND_STEPS:
                 budget = np.interp(now, [start, recipe.GROW_UNTIL - 0.1], [start_count, end_count])
@@ -123,7 +128,8 @@ class Mapper:
     def _step(self, key: int, stage: Stage) -> None:
         # Against a changing background only solid surfaces look right, so dark ones do not turn into holes.
         red, green, blue = self._random.random(3) * K["bg"]
-        self.backend.step(self.views.step_for(key, stage, (red, green, blue)))
+        with self._within_memory():
+            self.backend.step(self.views.step_for(key, stage, (red, green, blue)))
         self._steps_in_round += 1
         if self._steps_in_round % _LEARN_STEPS == 0:
             self.views.learn(self.backend.take_view_gradients(), stage)
@@ -131,5 +137,16 @@ class Mapper:
     def _rebalance(self, budget: Callable[[float], float]) -> None:
         statistics = self.backend.take_statistics()
         breadth = len(self.population) * self._steps_in_round / max(1.0, statistics.visits.sum())
-        density.rebalance(self.population, statistics, self._pixels(), int(min(budget(breadth), self.max_splats)))
+        with self._within_memory():
+            density.rebalance(self.population, statistics, self._pixels(), int(min(budget(breadth), self.max_splats)))
         self._steps_in_round = 0
+
+    @contextmanager
+    def _within_memory(self) -> Iterator[None]:
+        """Running out of memory skips the work in hand and lowers the budgets. The scan goes on."""
+        try:
+            yield
+        except MemoryError:
+            self.views.shrink(_OUT_OF_MEMORY_CUT)
+            self.max_splats = max(_FEWEST_SPLATS, int(_OUT_OF_MEMORY_CUT * len(self.population)))
+            density.shed(self.population, self.max_splats)

@@ -34,7 +34,8 @@ class Stage:
 import json
 import os
 
-K = dict(
+import typing
+K: typing.Any = dict(
     coarse=0.45,
     grown=0.7,
     harm=0.3,

@@ -29,12 +29,12 @@ def undistorted(picture: Picture, keyframe: Keyframe, pinhole: Camera) -> Pictur
     small = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
     photo = cv2.remap(
         cv2.cvtColor(small, cv2.COLOR_RGB2RGBA), source, None, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE
-    )  # type: ignore[call-overload]
+    )
     photo[..., 3] = inside
     for mask in (keyframe.moving, keyframe.frame.blank):
         if mask is not None:
             unwanted = cv2.resize(mask.astype(np.uint8) * 255, size)
-            photo[cv2.remap(unwanted, source, None, cv2.INTER_LINEAR) > 0, 3] = 0  # type: ignore[call-overload]
+            photo[cv2.remap(unwanted, source, None, cv2.INTER_LINEAR) > 0, 3] = 0
     result: Picture = photo
     return result
 

@@ -82,6 +82,10 @@ class Views:
         for key in list(self._held):
             self._drop(key)
 
+    def shrink(self, share: float) -> None:
+        self._budget_bytes = int(share * self._budget_bytes)
+        self.drop_pictures()
+
     def step_for(self, key: int, stage: Stage, background: tuple[float, float, float]) -> Step:
         fitted = self._fitted[key]
         if key not in self._held or self._held[key][1] != stage.coarse:
