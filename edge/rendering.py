@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from ..capture.errors import UserError
 from ..export.options import ExportOptions
 from ..export.pictures import FRAME_RATE, STILL_SUFFIXES, VIDEO_CODECS, write_still, write_video
@@ -22,8 +20,6 @@ def render_scene(
     if not still and output.suffix.lower() not in VIDEO_CODECS:
         endings = ", ".join([*STILL_SUFFIXES, *VIDEO_CODECS])
         raise UserError(f"cannot write {output.name}: the name of a render ends in one of {endings}")
-    if not np.isfinite(seconds + at):
-        raise UserError("the length and the moment of a render must be numbers")
     check_output(source, output)
     scene = load_scene(source, options)
     gaussians, count = scene.cropped, _STILL_CHOICES if still else max(1, round(seconds * FRAME_RATE))

@@ -1,6 +1,8 @@
 """Which way is up, from a sensor, or from how people hold cameras and build rooms."""
 
 from collections.abc import Sequence
+from itertools import combinations
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,13 +12,16 @@ from ..capture.keyframe import Keyframe
 from ..capture.sources.turning import turned_vector
 from .survey import Survey
 
+Plane: TypeAlias = tuple[Floats, float]  # its normal, and the share of the points that lie on it
+
 _TOP = np.array([0.0, -1.0, 0.0])  # of a picture, as it was taken
-_ROLL = np.radians(3)  # how far from level a whole walk's horizons are
+_ROLL = np.radians(5)  # how far from level a whole walk's horizons are
 _ROLL_OUTLIER = np.radians(12)
-_PITCH = np.radians(35)
+_PITCH = np.radians(30)
 _CLIMB = np.radians(12)  # of the path
 _PLANE_TILT = np.radians(1)  # of a floor or a wall that holds every anchor
-_PLANE_GATES = np.radians([25, 15, 8, 5])
+_PLANE_GATES = np.radians([8, 5])
+_SQUARE, _SQUARE_WORTH = np.radians(4), 12  # a plane this near to level or plumb speaks for a direction, by so much
 _PLANES, _PLANE_TRIALS, _PLANE_POINTS = 5, 150, 1500
 _PLANE_THICKNESS = 0.01  # over the depth at which a point was seen
 _MIN_PLANE_SHARE = 0.06
@@ -38,14 +43,32 @@ def estimate_up(keyframes: Sequence[Keyframe]) -> Floats:
     up = picture_up
     for _ in range(4):
         trust = 1 / (1 + (rights @ up / _ROLL_OUTLIER) ** 2) ** 2
-        held = loose + (rights.T * trust) @ rights / trust.sum() / _ROLL**2
-        up = _cheapest(held, picture_up)
+        level = (rights.T * trust) @ rights / trust.sum() / _ROLL**2
+        up = _cheapest(loose + level, picture_up)
     planes = _planes(survey.points, survey.depths * _PLANE_THICKNESS)
+    up = min(_candidates(up, planes), key=lambda candidate: _implausibility(candidate, loose, level, planes))
     for gate in _PLANE_GATES:
         floors = sum(share * _along(normal) for normal, share in planes if abs(normal @ up) > np.cos(gate))
         walls = sum(share * np.outer(normal, normal) for normal, share in planes if abs(normal @ up) < np.sin(gate))
-        up = _cheapest(held + (floors + walls) / _PLANE_TILT**2, picture_up)
+        up = _cheapest(loose + level + (floors + walls) / _PLANE_TILT**2, picture_up)
     return up
+
+
+def _candidates(up: Floats, planes: list[Plane]) -> list[Floats]:
+    """What up would be if a plane were a floor, or a wall, or two were walls."""
+    normals = [normal for normal, _ in planes]
+    beside = [up - (up @ normal) * normal for normal in normals]
+    corners = [np.cross(first, second) for first, second in combinations(normals, 2)]
+    return [normalised(found) for found in (up, *normals, *beside, *corners) if np.linalg.norm(found) > 0.5]
+
+
+def _implausibility(up: Floats, loose: Floats, level: Floats, planes: list[Plane]) -> float:
+    """People do hold a phone askew for a whole walk, so the horizons' cost has a long tail."""
+    cost = up @ loose @ up + 3 * np.log1p(up @ level @ up / 3)
+    for normal, share in planes:
+        tilt = np.arcsin(min(abs(normal @ up), 1))
+        cost -= _SQUARE_WORTH * share * np.exp(-((min(tilt, np.pi / 2 - tilt) / _SQUARE) ** 2))
+    return float(cost)
 
 
 def _along(direction: Floats) -> Floats:
@@ -58,10 +81,10 @@ def _cheapest(cost: Floats, roughly: Floats) -> Floats:
     return direction if direction @ roughly >= 0 else -direction
 
 
-def _planes(points: Floats, tolerances: Floats) -> list[tuple[Floats, float]]:
-    """The normals of the largest planes, and the share of the points on each."""
+def _planes(points: Floats, tolerances: Floats) -> list[Plane]:
+    """The largest planes."""
     random, total = np.random.default_rng(0), len(points)
-    planes: list[tuple[Floats, float]] = []
+    planes: list[Plane] = []
     while len(planes) < _PLANES and len(points) > max(20, _MIN_PLANE_SHARE * total):
         a, b, c = points[random.integers(len(points), size=(3, _PLANE_TRIALS))]
         normals = normalised(np.cross(b - a, c - a))

@@ -51,10 +51,8 @@ def find_subject(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> Box | N
         return None
     low, high = np.quantile(points, [0.002, 0.998], axis=0)
     margin = _MARGIN * (high - low).max()
-    stands = high[1] + margin > -2 * ground
     low, high = low - margin, high + margin
-    if stands:
-        high[1] = ground
+    high[1] = ground  # whatever carries it comes along, though the cameras seldom saw that
     return Box(low, high)
 
 

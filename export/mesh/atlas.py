@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ...capture.arrays import Floats, Ints
 from ...capture.geometry import normalised
-from .surface import face_normals, neighbours
+from .surface import face_normals, graph, neighbours
 
 _DIRECTIONS = np.concatenate([np.eye(3), -np.eye(3)])
 _MIN_FACING = 0.15  # the cosine between a face and its patch's direction, so that none is flipped or crushed
@@ -28,7 +27,7 @@ def unwrap(vertices: Floats, faces: Ints, side: int) -> Atlas:
     """The atlas grows past `side` only if its patches' gutters alone would overflow it."""
     pairs = neighbours(faces)
     directions = _directions(normalised(face_normals(vertices, faces)), pairs)
-    count, patches = connected_components(_graph(pairs[:, np.equal(*directions[pairs])], len(faces)), directed=False)
+    count, patches = connected_components(graph(pairs[:, np.equal(*directions[pairs])], len(faces)), directed=False)
     keys, first, corners = np.unique(patches[:, None].astype(np.int64) * len(vertices) + faces, True, True)
     owners, sources = np.divmod(keys, len(vertices))
     flat = np.take_along_axis(vertices[sources], (directions[first // 3, None] + [1, 2]) % 3, axis=1)
@@ -44,16 +43,12 @@ def unwrap(vertices: Floats, faces: Ints, side: int) -> Atlas:
     return Atlas(side, sources, flat * density + places[owners] + _GUTTER, corners.reshape(-1, 3))
 
 
-def _graph(pairs: Ints, count: int) -> csr_array:
-    return csr_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count, count))
-
-
 def _directions(normals: Floats, pairs: Ints) -> Ints:
     """For each face, the direction that its neighbourhood faces most, among those that it faces itself."""
-    graph = _graph(np.hstack([pairs, pairs[::-1]]), len(normals))
+    links = graph(np.hstack([pairs, pairs[::-1]]), len(normals))
     smoothed = normals
     for _ in range(_SMOOTHING_ROUNDS):
-        smoothed = normalised(smoothed + graph @ smoothed)
+        smoothed = normalised(smoothed + links @ smoothed)
     return np.where(normals @ _DIRECTIONS.T > _MIN_FACING, smoothed @ _DIRECTIONS.T, -2).argmax(axis=1)
 
 

@@ -18,9 +18,10 @@ from ..survey import find_focus
 from ..viewpoints import Viewpoints, surrounding, walked
 from .atlas import unwrap
 from .baking import bake
-from .fusion import depth_and_weight, fuse
+from .depth import surface_depths
+from .fusion import fuse
 from .grid import Grid
-from .surface import face_normals, surface_nets, vertex_normals, without_crumbs
+from .surface import face_normals, smoothed, surface_nets, vertex_normals, with_holes_closed, without_crumbs
 from .textured import TexturedMesh
 
 _VIEWS = 64
@@ -50,12 +51,13 @@ class FusedSurface:
     def of(cls, gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> "FusedSurface":
         viewpoints = walked(keyframes, _VIEWS) if keyframes else surrounding(gaussians, _VIEWS, _MADE_UP_SIDE)
         small = viewpoints.no_larger(_MAX_DEPTH_SIDE)
-        depths = [depth_and_weight(render, small.camera.focal) for render in small.renders(gaussians)]
+        depths = list(surface_depths(gaussians, small))
         grid = _grid_for(small, depths)
         vertices, faces = surface_nets(fuse(grid, small, depths))
         if not len(faces):
             raise UserError(_NO_SURFACE)
-        return cls(gaussians, viewpoints.no_larger(_MAX_COLOUR_SIDE), grid, *without_crumbs(vertices, faces))
+        vertices, faces = with_holes_closed(*without_crumbs(vertices, faces))
+        return cls(gaussians, viewpoints.no_larger(_MAX_COLOUR_SIDE), grid, smoothed(vertices, faces), faces)
 
     def textured(self, detail: float = 1.0) -> TexturedMesh:
         """`detail`, up to 1, is the share of the usual faces and texels."""

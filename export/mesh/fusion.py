@@ -2,30 +2,16 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from numba import njit, prange
 
 from ...capture.arrays import Floats
 from ...capture.geometry import invert
-from ...models.backends.base import Render
 from ..viewpoints import Viewpoints
 from .grid import Grid
 
-SOLID = 0.5  # the alpha from which a pixel shows a surface
 _BAND_CELLS, _BAND_DEPTH = 3.0, 0.02  # the distance is truncated at so many cells, or at this share of the depth
-_SLOPE = 4.0  # a surface this steep counts half as much. Steeper ones are mostly outlines, where depths blend
-_EMPTY_WEIGHT = 0.5
 _MIN_WEIGHT = 0.6
-
-
-def depth_and_weight(render: Render, focal: float) -> Floats:
-    """(H, W, 2). The depth is infinite where nothing is seen."""
-    solid = render.alpha > SOLID
-    depth = np.where(solid, render.depth, 0).astype(np.float32)
-    slope = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((3, 3))) * focal / 2 / np.maximum(depth, 1e-9)
-    weight = np.where(solid, 1 / (1 + (slope / _SLOPE) ** 2), _EMPTY_WEIGHT)
-    return np.dstack([np.where(solid, depth, np.inf), weight]).astype(np.float32)
 
 
 def fuse(grid: Grid, viewpoints: Viewpoints, depths: Sequence[Floats]) -> Floats:

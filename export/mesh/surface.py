@@ -8,6 +8,8 @@ from ...capture.arrays import Floats, Ints
 from ...capture.geometry import normalised
 
 _MIN_PIECE = 0.02  # of the largest piece's faces
+_MAX_HOLE_EDGES = 120
+_SMOOTHING_STEPS = (1.0, -1.0) * 5
 
 
 def surface_nets(distances: Floats) -> tuple[Floats, Ints]:
@@ -43,6 +45,33 @@ def without_crumbs(vertices: Floats, faces: Ints) -> tuple[Floats, Ints]:
     sizes = np.bincount(pieces)
     used, faces = np.unique(faces[sizes[pieces] >= _MIN_PIECE * sizes.max()], return_inverse=True)
     return vertices[used], faces.reshape(-1, 3)
+
+
+def with_holes_closed(vertices: Floats, faces: Ints) -> tuple[Floats, Ints]:
+    """Spans each small hole with a fan. Larger ones are what the walk never saw, and stay open."""
+    starts, ends = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
+    rim = ~np.isin(starts.astype(np.int64) << 32 | ends, ends.astype(np.int64) << 32 | starts)
+    starts, ends = starts[rim], ends[rim]
+    loops = connected_components(graph(np.stack([starts, ends]), len(vertices)), directed=False)[1][starts]
+    small = np.bincount(loops, minlength=1)[loops] <= _MAX_HOLE_EDGES
+    starts, ends, loops = starts[small], ends[small], np.unique(loops[small], return_inverse=True)[1]
+    centres = np.column_stack([np.bincount(loops, part) / np.bincount(loops) for part in vertices[starts].T])
+    return np.vstack([vertices, centres]), np.vstack([faces, np.column_stack([ends, starts, len(vertices) + loops])])
+
+
+def smoothed(vertices: Floats, faces: Ints) -> Floats:
+    """Without the ripple that single Gaussians leave. Steps in and out alternate, so that nothing shrinks (Taubin)."""
+    touching = _incidence(faces)
+    near = touching.T @ touching
+    totals = near.sum(axis=1)[:, None]
+    for step in _SMOOTHING_STEPS:
+        vertices = vertices + step * (near @ vertices / totals - vertices)
+    return vertices
+
+
+def graph(pairs: Ints, count: int) -> csr_array:
+    """Links (2, P) among so many things."""
+    return csr_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(count, count))
 
 
 def face_normals(vertices: Floats, faces: Ints) -> Floats:

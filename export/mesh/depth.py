@@ -1,0 +1,53 @@
+"""The depth of the surface that each pixel mostly shows.
+
+A render's own depth is a mean, which light from behind drags into empty space. Rendering three moments of the
+inverse depth instead tells the two layers apart, and the one that paints more is the surface.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from ...capture.arrays import Floats
+from ...models import harmonics
+from ...models.backends.cpu.backend import CpuBackend
+from ...models.gaussians import Gaussians
+from ..viewpoints import Viewpoints
+
+_SOLID = 0.5  # the alpha from which a pixel shows a surface
+_THIN = 0.02  # layers this close, over their depth, are one
+_SLOPE = 4.0  # a surface this steep counts half as much
+_EMPTY_WEIGHT = 0.5
+
+
+def surface_depths(gaussians: Gaussians, viewpoints: Viewpoints) -> Iterator[Floats]:
+    """For each view (H, W, 2): the depth, which is infinite where nothing is seen, and how far to trust it."""
+    backend, rows = CpuBackend(), np.arange(len(gaussians))
+    backend.append(gaussians.with_degree(0))
+    for pose in viewpoints.poses:
+        depths = np.abs((gaussians.means - pose[:3, 3]) @ pose[:3, 2])
+        unit = max(float(np.median(depths)), 1e-9)
+        powers = (unit / np.maximum(depths, unit / 100))[:, None, None] ** np.arange(1, 4)
+        backend.update(rows, replace(gaussians, sh=(powers - 0.5) / harmonics.DC))
+        render = backend.render(viewpoints.camera, pose)
+        solid = render.alpha > _SOLID
+        depth, trust = np.zeros_like(render.alpha), np.full_like(render.alpha, _EMPTY_WEIGHT)
+        nearness, trust[solid] = _main_layer(render.colour[solid].astype(np.float64) / render.alpha[solid, None])
+        depth[solid] = unit / nearness
+        step = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((3, 3)))[solid] / 2
+        trust[solid] /= 1 + (step * viewpoints.camera.focal / depth[solid] / _SLOPE) ** 2
+        yield np.dstack([np.where(solid, depth, np.float32(np.inf)), trust])
+
+
+def _main_layer(moments: Floats) -> tuple[Floats, Floats]:
+    """Of the two values that have these first three moments (N, 3): the likelier, and how clear that choice is."""
+    first, second, third = moments.T
+    mean = np.maximum(first, 1e-6)
+    spread = np.sqrt(np.maximum(second - mean**2, 1e-12))
+    half_skew = (third - 3 * mean * second + 2 * mean**3) / spread**3 / 2
+    lead = half_skew / np.hypot(1, half_skew)  # the difference between the two values' shares
+    # Where neither leads, the mean stands.
+    shift = -spread * np.clip(4 * lead, -1, 1) / (np.abs(half_skew) + np.hypot(1, half_skew))
+    return np.maximum(mean + shift, mean / 10), np.maximum(lead**2, 1 / (1 + (spread / mean / _THIN) ** 2))

@@ -1,0 +1,243 @@
+"""`walksplat export` and `walksplat render`, on a generated scan."""
+
+import shutil
+from dataclasses import replace
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from support import readers
+from support.splats import EXACT, assert_alike, lopsided, surfels
+from support.walks import TINY, forward_walk, orbit_walk
+from walksplat.capture.errors import UserError
+from walksplat.edge.cli.exporting import app
+from walksplat.edge.exporting import export_scene, subject_box
+from walksplat.edge.settings import Settings
+from walksplat.edge.store.folder import ScanFolder
+from walksplat.edge.store.scan import Scan, Segment
+from walksplat.export.budget import AR_MAX_SPLATS
+from walksplat.export.formats import read_splats
+from walksplat.export.formats.writers import write_splats
+from walksplat.export.options import ExportOptions
+from walksplat.export.stream.snapshot import encode_scene
+from walksplat.export.stream.wire import HELLO
+from walksplat.export.thinning import importance
+from walksplat.export.viewpoints import Viewpoints
+
+CAMERA = TINY.resized(96, 72)
+BOX = {"min": (-0.3, -1.5, -0.6), "max": (0.6, -0.5, 0.4)}
+
+
+def save_scan(path, walk, holdout=None, paint=lambda keyframe: keyframe):
+    folder = ScanFolder.create(path, Settings(holdout=holdout))
+    trajectory = {index: (index / 30, pose) for index, pose in enumerate(walk.poses)}
+    with folder.writing():
+        folder.save(Scan([Segment(list(map(paint, walk.keyframes(1))), trajectory, surfels(walk, 2).with_degree(3))]))
+        folder.update(state="done")
+    return path
+
+
+@pytest.fixture(scope="module")
+def walk():
+    return orbit_walk(12, 360, camera=CAMERA)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory, walk):
+    return save_scan(tmp_path_factory.mktemp("scans") / "orbit", walk)
+
+
+@pytest.fixture(scope="module")
+def corridor(tmp_path_factory):
+    return save_scan(tmp_path_factory.mktemp("scans") / "forward", forward_walk(4, camera=CAMERA))
+
+
+@pytest.fixture
+def scan(original, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return shutil.copytree(original, tmp_path / "scan")
+
+
+@pytest.fixture
+def scene(original):
+    return read_splats(original / "scene.ply")
+
+
+def run(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def exported(source, *flags):
+    run("export", source, source.parent / "out.ply", *flags)
+    return read_splats(source.parent / "out.ply")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name[0] != "."}
+
+
+def error_against(walk, gaussians):
+    renders = Viewpoints(walk.camera, walk.poses).renders(gaussians)
+    return np.mean([np.abs(render.colour - walk.frame(i).image / 255) for i, render in enumerate(renders)])
+
+
+def test_a_plain_export_keeps_origin_and_size_and_says_that_the_size_is_a_guess(scan, scene):
+    assert "guess" in run("export", scan, "out.ply")
+    assert (scan.parent / "out.ply").read_bytes() == (scan / "scene.ply").read_bytes()
+
+
+def test_a_measurement_is_stored_and_scales_every_later_export(scan, scene):
+    run("export", scan, "first.spz", "--measure", "-1,0,0", "2,-4,0", "10")
+    assert ScanFolder.open(scan).record().scale == 2
+    assert_alike(exported(scan), replace(scene, means=2 * scene.means, log_scales=scene.log_scales + np.log(2)), EXACT)
+    assert "guess" not in run("export", scan, "again.glb")
+    np.testing.assert_array_equal(read_splats(scan / "scene.ply").means, scene.means)
+
+
+def test_the_subject_is_the_table_down_to_the_ground(scan, scene):
+    before, box = contents(scan), subject_box(scan)
+    assert np.less(box.min, (-0.5, -1.15, -0.5)).all() and np.greater(box.max, (0.5, 0, 0.5)).all()
+    assert np.greater(box.min, (-0.9, -1.7, -0.9)).all() and np.less(box.max, (0.9, 0.1, 0.9)).all()
+    inside = ((scene.means >= box.min) & (scene.means <= box.max)).all(axis=1)
+    np.testing.assert_array_equal(exported(scan, "--crop", "subject").means, scene.means[inside])
+    assert contents(scan) == before
+
+
+def test_a_forward_walk_has_no_subject(corridor):
+    assert subject_box(corridor) is None
+    with pytest.raises(UserError, match="did not circle"):
+        exported(corridor, "--crop", "subject")
+
+
+def test_a_stored_box_is_in_scene_units_and_applies_unless_declined(scan, scene):
+    ScanFolder.open(scan).update(crop=BOX, scale=4)
+    inside = ((scene.means >= BOX["min"]) & (scene.means <= BOX["max"])).all(axis=1)
+    np.testing.assert_array_equal(exported(scan).means, 4 * scene.means[inside])
+    assert len(exported(scan, "--crop", "none")) == len(scene)
+
+
+def test_thinning_refits_what_is_left(scan, scene, walk):
+    thinned = exported(scan, "--max-splats", 3000)
+    best = np.argsort(-importance(scene, walk.keyframes(1)))
+    assert len(thinned) == 3000
+    assert error_against(walk, thinned) < 0.7 * error_against(walk, scene[best[:3000]])
+    assert error_against(walk, scene[best[:3000]]) < 0.7 * error_against(walk, scene[best[-3000:]])
+
+
+def test_a_thinned_crop_does_not_spread_to_paint_its_surroundings(scan):
+    ScanFolder.open(scan).update(crop=BOX)
+    whole, thinned = exported(scan), exported(scan, "--max-splats", 500)
+    assert (thinned.means > np.subtract(BOX["min"], 1e-6)).all() and (thinned.means < np.add(BOX["max"], 1e-6)).all()
+    pose = orbit_walk(1).poses
+    covered = [next(Viewpoints(CAMERA, pose).renders(gaussians)).alpha.mean() for gaussians in (whole, thinned)]
+    assert covered[1] == pytest.approx(covered[0], rel=0.25)
+
+
+def test_held_out_frames_are_never_fitted(tmp_path, walk):
+    def vandalised(keyframe):
+        image = keyframe.frame.image if keyframe.frame.index % 4 else 255 - keyframe.frame.image
+        return replace(keyframe, frame=replace(keyframe.frame, image=image))
+
+    scans = save_scan(tmp_path / "a", walk, 4), save_scan(tmp_path / "b", walk, 4, vandalised)
+    first, second = (exported(scan, "--max-splats", 500) for scan in scans)
+    np.testing.assert_array_equal(first.sh, second.sh)
+
+
+def test_the_ar_preset_bounds_count_and_harmonics_and_crops_nothing(scan, scene, tmp_path):
+    small = exported(scan, "--preset", "ar")
+    assert len(small) < len(scene) and small.degree == 1 and np.abs(small.means).max() > 4
+    write_splats(lopsided(AR_MAX_SPLATS + 10, degree=0), tmp_path / "large.ply")
+    assert len(exported(tmp_path / "large.ply", "--preset", "ar")) == AR_MAX_SPLATS
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".spz", ".sog", ".glb", ".usdz"])
+def test_a_limit_on_size_is_met_and_nearly_filled(tmp_path, suffix):
+    write_splats(lopsided(5000, degree=1), tmp_path / "in.ply")
+    export_scene(tmp_path / "in.ply", tmp_path / f"out{suffix}", ExportOptions(max_mb=0.05))
+    assert 45_000 < (tmp_path / f"out{suffix}").stat().st_size <= 50_000
+
+
+def test_a_limit_on_size_holds_after_refitting(scan):
+    run("export", scan, "out.spz", "--max-mb", 0.04)
+    assert 34_000 < (scan.parent / "out.spz").stat().st_size <= 40_000
+
+
+def test_a_mesh_is_cropped_scaled_and_within_its_size(scan):
+    run("export", scan, "out.glb", "--mesh", "--crop", "subject", "--scale", 10, "--max-mb", 0.06)
+    assert (scan.parent / "out.glb").stat().st_size <= 60_000
+    description, rows = readers.glb_parts(scan.parent / "out.glb")
+    positions = rows(description["meshes"][0]["primitives"][0]["attributes"]["POSITION"])
+    assert 10 < positions[:, 1].max() < 15 and 5 < np.abs(positions[:, 0]).max() < 10
+
+
+def test_a_saved_stream_is_a_splat_file_and_a_file_can_be_turned_over(tmp_path):
+    scene = lopsided()
+    (tmp_path / "saved.stream").write_bytes(HELLO + encode_scene(scene))
+    turned = exported(tmp_path / "saved.stream", "--flip")
+    np.testing.assert_allclose(np.sort(turned.means, axis=0), np.sort(scene.means * (1, -1, -1), axis=0), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("export absent out.spz", "does not exist"),
+        ("export . out.spz", "not a scan folder"),
+        ("export scan out.obj", "ends in one of"),
+        ("export scan out.spz --mesh", "a mesh ends in"),
+        ("export scan out.glb --mesh --max-splats 5", "no splats"),
+        ("export scan absent/out.spz", "no folder"),
+        ("export scan scan/scene.ply --crop subject", "stored scan"),
+        ("export scan/scene.ply scan/scene.spz", "stored scan"),
+        ("export scan/scene.ply scan/../scan/scene.ply", "the source"),
+        ("export scan out.spz --crop box --scale 2", "no crop box"),
+        ("export scan/scene.ply out.spz --crop subject", "needs a scan folder"),
+        ("export scan out.spz --flip", "upright already"),
+        ("export scan out.spz --max-splats 0", "1 or more"),
+        ("export scan out.spz --max-mb nan", "above 0"),
+        ("export scan/scene.ply out.glb --max-mb 0.0001", "too small"),
+        ("export scan out.spz --scale 0", "scale must be"),
+        ("export scan out.spz --scale 1e6", "SPZ only holds"),
+        ("export scan out.spz --measure 1,1,1 1,1,1 2", "two different points"),
+        ("export scan out.spz --measure 1,1 1,1,2 2", "two different points"),
+        ("export scan out.spz --measure 1,1,nan 1,1,2 2", "scale must be"),
+        ("render scan out.gif", "ends in one of"),
+        ("render scan scan/thumbnail.jpg", "stored scan"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(scan, arguments, cause):
+    before = contents(scan.parent)
+    with pytest.raises(UserError, match=cause):
+        run(*arguments.split())
+    assert contents(scan.parent) == before and [path.name for path in scan.parent.iterdir()] == ["scan"]
+
+
+def test_a_scan_without_a_scene_points_to_refine(tmp_path):
+    ScanFolder.create(tmp_path / "scan", Settings())
+    assert subject_box(tmp_path / "scan") is None
+    with pytest.raises(UserError, match="walksplat refine"):
+        exported(tmp_path / "scan")
+
+
+def test_a_still_looks_like_the_walks_first_picture(scan, walk):
+    run("render", scan, "still.png", "--size", 96)
+    still, photo = (
+        np.array(picture.resize((12, 9)), float)
+        for picture in (Image.open("still.png"), Image.fromarray(walk.frame(0).image))
+    )
+    assert np.abs(still - photo).mean() < 0.6 * np.abs(still[::-1] - photo).mean()
+
+
+@pytest.mark.parametrize("kind", ["orbit", "subject", "forward", "file"])
+def test_a_video_moves_and_shows_the_scene(scan, corridor, kind):
+    write_splats(lopsided(2000), scan.parent / "file.spz")
+    source = {"orbit": [scan], "subject": [scan, "--crop", "subject"], "forward": [corridor], "file": ["file.spz"]}
+    name = "a:b.webm" if kind == "file" else "turn.mp4"
+    run("render", *source[kind], name, "--size", 75, "--seconds", 0.2)
+    with av.open(str(scan.parent / name)) as video:
+        frames = np.array([frame.to_ndarray(format="gray") for frame in video.decode(video=0)], float)
+    assert len(frames) == 6 and frames.std(axis=(1, 2)).min() > 15 and np.abs(frames[3] - frames[0]).mean() > 3

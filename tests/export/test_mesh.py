@@ -1,0 +1,122 @@
+"""Meshes, against shapes that are known."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from pxr import Usd, UsdGeom
+from scipy.spatial import KDTree
+
+from support import readers
+from support.splats import lopsided, surfels
+from support.walks import TINY, orbit_walk
+from walksplat.capture.errors import UserError
+from walksplat.capture.geometry import normalised, transform
+from walksplat.export.formats.writers import write_mesh
+from walksplat.export.mesh import surface
+from walksplat.export.mesh.atlas import unwrap
+from walksplat.export.mesh.building import FusedSurface
+from walksplat.export.subject import Box
+from walksplat.models import harmonics
+from walksplat.models.gaussians import Gaussians
+
+CENTRE, RADIUS = np.array([1.0, -2.0, 3.0]), 0.5
+
+
+def ball_distances(side=24, radius=8.3):
+    return np.linalg.norm(np.stack(np.mgrid[:side, :side, :side], axis=-1) - side / 2, axis=-1) - radius
+
+
+def is_closed(faces):
+    edges = {(a, b) for face in faces.tolist() for a, b in zip(face, face[1:] + face[:1], strict=True)}
+    return all((b, a) in edges for a, b in edges)
+
+
+@pytest.fixture(scope="module")
+def ball():
+    """The mesh of a splat file: a ball whose colour tells the direction from its centre."""
+    outward = normalised(np.random.default_rng(0).normal(size=(20_000, 3)))
+    count, sh = len(outward), 0.4 * outward[:, None] / harmonics.DC
+    splats = Gaussians(CENTRE + RADIUS * outward, np.full((count, 3), -4.8), np.ones((count, 4)), np.full(count, 3), sh)
+    return FusedSurface.of(splats, []).textured(0.03)
+
+
+def assert_painted_by_direction(vertices, pixels, jpeg):
+    texture = np.array(Image.open(io.BytesIO(jpeg))) / 255
+    columns, rows = (pixels * len(texture)).astype(int).T
+    assert np.quantile(np.abs(texture[rows, columns] - (0.5 + 0.4 * normalised(vertices - CENTRE))), 0.99) < 0.05
+
+
+def assert_faces_outward(vertices, faces):
+    outward = vertices[faces].mean(axis=1) - vertices.mean(axis=0)
+    assert np.mean((surface.face_normals(vertices, faces) * outward).sum(axis=1) > 0) > 0.99
+
+
+def test_surface_nets_give_a_closed_ball_that_faces_outward():
+    vertices, faces = surface.surface_nets(ball_distances())
+    assert is_closed(faces)
+    assert_faces_outward(vertices, faces)
+    np.testing.assert_allclose(np.linalg.norm(surface.smoothed(vertices, faces) - 12, axis=1), 8.3, atol=0.15)
+
+
+def test_a_small_hole_is_closed_and_a_crumb_is_dropped():
+    distances = ball_distances()
+    distances[10:13, 10:13, :8] = np.nan
+    distances[2, 2, 2] = -1
+    vertices, faces = surface.without_crumbs(*surface.surface_nets(distances))
+    assert not is_closed(faces) and vertices.min() > 3
+    assert is_closed(surface.with_holes_closed(vertices, faces)[1])
+
+
+def test_no_two_faces_share_a_place_in_the_atlas():
+    vertices, faces = surface.surface_nets(ball_distances())
+    atlas = unwrap(vertices, faces, 256)
+    np.testing.assert_array_equal(atlas.sources[atlas.faces], faces)
+    assert atlas.texels.min() > 0 and atlas.texels.max() < atlas.side
+    a, b, c = atlas.texels[atlas.faces.T]
+    shares = np.einsum("fij,fpj->fpi", np.linalg.inv(np.stack([b - a, c - a], axis=2)), (a + b + c) / 3 - a[:, None])
+    assert (((shares > 0).all(axis=2) & (shares.sum(axis=2) < 1)).sum(axis=0) == 1).all()
+
+
+def test_glb_is_valid_and_holds_the_ball(ball, tmp_path):
+    write_mesh(ball, tmp_path / "ball.glb")
+    assert readers.gltf_complaints(tmp_path / "ball.glb") == []
+    description, rows = readers.glb_parts(tmp_path / "ball.glb")
+    primitive = description["meshes"][0]["primitives"][0]
+    stored = rows(primitive["attributes"]["POSITION"])
+    assert_faces_outward(stored, rows(primitive["indices"]).reshape(-1, 3))
+    np.testing.assert_allclose(np.linalg.norm(stored * (-1, -1, 1) - CENTRE, axis=1), RADIUS, atol=0.02)
+    assert_painted_by_direction(stored * (-1, -1, 1), rows(primitive["attributes"]["TEXCOORD_0"]), ball.jpeg)
+
+
+def test_usdz_is_valid_and_holds_the_ball(ball, tmp_path):
+    write_mesh(ball, tmp_path / "ball.usdz")
+    assert readers.usd_complaints(tmp_path / "ball.usdz") == []
+    stage = Usd.Stage.Open(str(tmp_path / "ball.usdz"))
+    (mesh,) = filter(None, map(UsdGeom.Mesh, stage.Traverse()))
+    stored = np.array(mesh.GetPointsAttr().Get())
+    assert_faces_outward(stored, np.reshape(mesh.GetFaceVertexIndicesAttr().Get(), (-1, 3)))
+    from_below = np.array(UsdGeom.PrimvarsAPI(mesh).GetPrimvar("st").Get())
+    assert_painted_by_direction(stored * (1, -1, -1), from_below * (1, -1) + (0, 1), ball.jpeg)
+
+
+def test_the_mesh_of_a_walk_lies_on_the_true_surfaces_and_covers_them():
+    walk, box = orbit_walk(16, 360, camera=TINY), Box(np.array([-0.6, -1.5, -0.6]), np.array([0.6, -0.5, 0.6]))
+    rays = TINY.rays(TINY.pixel_grid())
+    truth = np.vstack(
+        [transform(pose, (rays * walk.depth(i)[..., None]).reshape(-1, 3)) for i, pose in enumerate(walk.poses)]
+    )
+    truth, splats = truth[box.holds(truth)], surfels(walk, every=1, stride=1)
+    mesh = FusedSurface.of(splats[box.holds(splats.means)], walk.keyframes(1)).textured()
+    size = np.linalg.norm(np.ptp(truth, axis=0))
+    assert np.quantile(KDTree(truth).query(mesh.vertices)[0], 0.95) < 0.02 * size
+    points = np.vstack([mesh.vertices, mesh.vertices[mesh.faces].mean(axis=1)])
+    assert np.quantile(KDTree(points).query(truth)[0], 0.9) < 0.02 * size
+
+
+def test_mist_has_no_mesh():
+    mist = lopsided(count=20)
+    mist.opacity_logits[:] = -4
+    with pytest.raises(UserError, match="no surface"):
+        FusedSurface.of(mist, [])

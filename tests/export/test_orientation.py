@@ -1,0 +1,106 @@
+"""Up, the ground and the guess at size, on generated walks whose world has been turned, moved and scaled."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from support.walks import TINY, forward_walk, loop_walk, orbit_walk, turning_walk
+from walksplat.capture.camera import Camera
+from walksplat.capture.geometry import Similarity, invert, make_pose, transform
+from walksplat.capture.keyframe import Correction
+from walksplat.export.orientation import ARMS_LENGTH, EYE_HEIGHT, estimate_up, ground_frame
+
+UP = np.array([0.0, -1.0, 0.0])
+WALKS = {
+    "orbit": lambda: orbit_walk(24, 360, camera=TINY),
+    "quarter": lambda: orbit_walk(10, 90, camera=TINY),
+    "glance": lambda: orbit_walk(4, 10, camera=TINY),
+    "forward": lambda: forward_walk(10, camera=TINY),
+    "turning": lambda: turning_walk(10, camera=TINY),
+    "loop": lambda: loop_walk(24, camera=TINY),
+}
+
+
+@cache
+def true_keyframes(name):
+    return WALKS[name]().keyframes(1)
+
+
+def as_tracked(keyframes, seed):
+    """In a world of the tracker's choosing, with errors in depth. Returns that world too."""
+    random = np.random.default_rng(seed)
+    world = Similarity(Rotation.random(rng=random).as_matrix(), random.normal(size=3), np.exp(random.normal() * 2))
+    moved = [k.corrected(Correction(0, world.pose(k.world_from_camera), world.scale), k.camera) for k in keyframes]
+    noisy = [replace(k, anchor_depths=k.anchor_depths * random.normal(1, 0.01, len(k.anchor_depths))) for k in moved]
+    return noisy, world
+
+
+def rolled(keyframe, degrees, turns=0):
+    pose = keyframe.world_from_camera @ make_pose(Rotation.from_euler("z", degrees, degrees=True).as_matrix(), 0)
+    camera = Camera(200, 200, keyframe.camera.focal)
+    pixels = camera.project(transform(invert(pose), keyframe.anchors))
+    frame = replace(keyframe.frame, turns=turns)
+    return replace(keyframe, frame=frame, camera=camera, world_from_camera=pose, anchor_pixels=pixels)
+
+
+def degrees_between(first, second):
+    return np.degrees(np.arccos(np.clip(first @ second, -1, 1)))
+
+
+@pytest.mark.parametrize("name", WALKS)
+@pytest.mark.parametrize("roll", [0, 10])
+def test_up_is_found_however_the_phone_was_held(name, roll):
+    for seed in range(3):
+        keyframes, world = as_tracked([rolled(keyframe, roll) for keyframe in true_keyframes(name)], seed)
+        assert degrees_between(estimate_up(keyframes), world.rotation @ UP) < 5
+
+
+def test_frames_that_were_turned_to_match_the_first_do_not_tilt_the_scene():
+    first, *rest = true_keyframes("quarter")
+    keyframes = [first, *(rolled(keyframe, 90, turns=1) for keyframe in rest)]
+    assert degrees_between(estimate_up(keyframes), UP) < 2
+
+
+def test_a_sensor_decides_and_one_bad_reading_does_not():
+    up = np.array([0.6, 0.0, 0.8])
+    keyframes = [
+        replace(k, frame=replace(k.frame, up=k.world_from_camera[:3, :3].T @ (up if index else UP)))
+        for index, k in enumerate(true_keyframes("quarter"))
+    ]
+    assert degrees_between(estimate_up(keyframes), up) < 0.1
+
+
+@pytest.mark.parametrize("name", ["orbit", "quarter"])
+def test_a_subject_stands_on_the_origin_at_arms_length(name):
+    keyframes, world = as_tracked(true_keyframes(name), seed=1)
+    frame = ground_frame(keyframes)
+    foot, flowers = frame.points(world.points(np.array([[0, 0, 0], [0, -0.9, 0]])))
+    assert np.linalg.norm(foot) < 0.03
+    cameras = np.array([frame.pose(keyframe.world_from_camera) for keyframe in keyframes])
+    assert np.median(np.linalg.norm(cameras[:, :3, 3] - flowers, axis=1)) == pytest.approx(ARMS_LENGTH, rel=0.05)
+    assert cameras[0, 2, 2] > 0.8
+
+
+@pytest.mark.parametrize("name", ["forward", "loop"])
+def test_a_room_is_seen_from_eye_height(name):
+    keyframes, world = as_tracked(true_keyframes(name), seed=2)
+    frame = ground_frame(keyframes)
+    assert abs(frame.points(world.points(np.zeros(3)))[1]) < 0.12
+    heights = [-frame.pose(keyframe.world_from_camera)[1, 3] for keyframe in keyframes]
+    assert np.median(heights) == pytest.approx(EYE_HEIGHT, rel=0.01)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+@pytest.mark.parametrize("anchors", [0, 1, 3, 50])
+@pytest.mark.filterwarnings("error")
+def test_next_to_nothing_still_gives_a_frame(count, anchors):
+    keyframes = [
+        replace(k, anchor_pixels=k.anchor_pixels[:anchors], anchor_depths=k.anchor_depths[:anchors])
+        for k in true_keyframes("orbit")[: 5 * count : 5]
+    ]
+    frame = ground_frame(keyframes)
+    assert np.linalg.det(frame.rotation) == pytest.approx(1)
+    assert np.isfinite(frame.translation).all() and 0 < frame.scale < np.inf
