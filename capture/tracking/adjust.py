@@ -9,34 +9,35 @@ from .bundle import Bundle
 _WINDOW = 7  # keyframes that move with each new one
 _WITNESSES = 12  # further ones that hold them in place
 _WINDOW_ITERATIONS = 4
-_OUTLIER_PIXELS = 2.5
+_LOSS_PIXELS, _STRAINED_PIXELS = 1.0, 5.0
+_OUTLIER = 2.5  # times the loss's scale
 _MIN_SURE = 10
 
 
-def adjust_around(atlas: Atlas, node: Node, size: int = _WINDOW, iterations: int = _WINDOW_ITERATIONS) -> None:
+def adjust_around(atlas: Atlas, node: Node) -> None:
     """Adjust a keyframe and those that share most with it."""
-    window = [other for other, _ in atlas.neighbours(node.ids)[:size]] or [node]
+    window = [other for other, _ in atlas.neighbours(node.ids)[:_WINDOW]] or [node]
     others = [other for other, _ in atlas.neighbours(seen_by(window)) if other not in window]
     if len(others) > _WITNESSES:  # Far ones pin down depth and scale; near ones share the most.
         others = [others[round(i)] for i in np.linspace(0, 1, _WITNESSES) ** 2 * (len(others) - 1)]
     if not others:
         window.sort(key=lambda other: other.number)
         window, others = window[1:], window[:1]
-    _adjust(atlas, window, list(dict.fromkeys(others)), iterations, lens=False)
+    _adjust(atlas, window, list(dict.fromkeys(others)), _WINDOW_ITERATIONS, lens=False, loss_pixels=_LOSS_PIXELS)
 
 
-def adjust_all(atlas: Atlas, iterations: int) -> None:
-    """Adjust every segment, and the lens that they share."""
+def adjust_all(atlas: Atlas, iterations: int, strained: bool = False) -> None:
+    """Adjust every segment, and the lens that they share. A strained map has large errors that are not outliers."""
     segments = atlas.segments.values()
     free, fixed = [node for nodes in segments for node in nodes[1:]], [nodes[0] for nodes in segments]
-    _adjust(atlas, free, fixed, iterations, lens=True)
+    _adjust(atlas, free, fixed, iterations, lens=True, loss_pixels=_STRAINED_PIXELS if strained else _LOSS_PIXELS)
 
 
 def seen_by(nodes: list[Node]) -> Ints:
     return np.unique(np.concatenate([node.ids for node in nodes]))
 
 
-def _adjust(atlas: Atlas, free: list[Node], fixed: list[Node], iterations: int, lens: bool) -> None:
+def _adjust(atlas: Atlas, free: list[Node], fixed: list[Node], iterations: int, lens: bool, loss_pixels: float) -> None:
     if not free:
         return
     nodes = free + fixed
@@ -63,6 +64,7 @@ def _adjust(atlas: Atlas, free: list[Node], fixed: list[Node], iterations: int, 
         cameras[order],
         np.concatenate([node.pixels for node in nodes])[order],
         atlas.focal_prior if lens else None,
+        loss_pixels,
     ).solved(iterations)
 
     atlas.poses[numbers[: len(free)]] = np.linalg.inv(bundle.poses[: len(free)])
@@ -70,7 +72,7 @@ def _adjust(atlas: Atlas, free: list[Node], fixed: list[Node], iterations: int, 
     _store_points(atlas, ids, bundle)
     atlas.landmarks["variance"][ids] = variances
     wrong = np.zeros(len(seen), bool)
-    wrong[order] = bundle.errors() > _OUTLIER_PIXELS
+    wrong[order] = bundle.errors() > _OUTLIER * loss_pixels
     for node, its_wrong in zip(nodes, np.split(wrong, np.cumsum([len(node.ids) for node in nodes])), strict=False):
         atlas.forget(node, its_wrong)
     for node in free:

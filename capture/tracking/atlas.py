@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 
 from ..arrays import Floats, Ints, Mask, Pose
@@ -98,6 +99,17 @@ class Atlas:
             self.segments[segment].append(node)
         return node
 
+    def discard(self, nodes: list[Node]) -> None:
+        """Free keyframes that never got depths, as far as they and their landmarks are the newest."""
+        while self.nodes and self.nodes[-1] in nodes:
+            hosted = self.landmarks["host"][: self._landmark_count] == self.nodes[-1].number
+            count = int(hosted.sum())
+            if not hosted[len(hosted) - count :].all():
+                return
+            self.nodes.pop()
+            self._landmark_count -= count
+            self.landmarks[self._landmark_count : len(hosted)] = 0
+
     def add_landmarks(self, host: Node, pixels: Floats, steps: Floats) -> Ints:
         """New landmarks, of unknown depth."""
         ids = np.arange(self._landmark_count, self._landmark_count + len(pixels))
@@ -152,6 +164,13 @@ class Atlas:
         by_landmark = scales[self.landmarks["host"]]
         self.landmarks["point"][:, 2] /= by_landmark
         self.landmarks["variance"] /= by_landmark**2
+
+
+def motion_between(first: Pose, second: Pose, nearness: float) -> float:
+    """Roughly the angle by which the view changed. A turn shows less that is new than a step does."""
+    relative = invert(first) @ second
+    turn = np.linalg.norm(cv2.Rodrigues(relative[:3, :3])[0])
+    return float(np.linalg.norm(relative[:3, 3]) * nearness + 0.5 * turn)
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def _motions(camera: Camera, first: Floats, last: Floats) -> Iterator[Pose]:
     before, after = (camera.rays(pixels)[:, :2].copy() for pixels in (first, last))
     if (motion := epipolar_motion(before, after, 1.5 / camera.focal)) is not None:
         yield motion
-    homography, _ = cv2.findHomography(before, after, cv2.USAC_DEFAULT, INLIER_PIXELS / camera.focal)
+    homography, _ = cv2.findHomography(before, after, cv2.RANSAC, INLIER_PIXELS / camera.focal)
     if homography is not None:
         _, turns, shifts, normals = cv2.decomposeHomographyMat(homography, np.eye(3))
         for turn, shift, normal in zip(turns, shifts, normals, strict=True):

@@ -40,6 +40,7 @@ class Bundle:
     cameras: Ints  # (N,)
     pixels: Floats  # (N, 2)
     focal_prior: FocalPrior | None = None  # without one, the lens is fixed
+    loss_pixels: float = 1.0  # the scale of the Cauchy loss
 
     def errors(self) -> Floats:
         return equations.reprojection_errors(
@@ -47,7 +48,7 @@ class Bundle:
         )
 
     def cost(self) -> float:
-        seen = equations.LOSS_PIXELS**2 * np.log1p((self.errors() / equations.LOSS_PIXELS) ** 2).sum()
+        seen = self.loss_pixels**2 * np.log1p((self.errors() / self.loss_pixels) ** 2).sum()
         inverse_depths = self.points[:, 2]
         beyond = equations.NEGATIVE_STIFFNESS * np.minimum(inverse_depths, 0) ** 2
         offsets, weights = self._lens_prior()
@@ -89,6 +90,7 @@ class Bundle:
             self.pixels,
             self.priors,
             block_of,
+            self.loss_pixels,
             damping,
         )
         offsets, weights = self._lens_prior()

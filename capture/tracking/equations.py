@@ -10,7 +10,6 @@ import numpy as np
 from ..arrays import Floats, Ints, Mask
 from .compiled import kernel
 
-LOSS_PIXELS = 1.0  # the scale of the Cauchy loss
 UNSEEN_PIXELS = 100.0  # the error of a point behind the camera
 NEGATIVE_STIFFNESS = 1e3  # how much harder the prior pulls on a point that is beyond infinity
 _ERROR, _POSE, _POINT, _LENS = 0, 1, 7, 10  # columns of a linearised observation
@@ -127,6 +126,7 @@ def reduced_equations(
     pixels: Floats,
     priors: Floats,
     block_of: Ints,
+    loss_pixels: float,
     damping: float,
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """The cameras' normal equations with the points eliminated (the Schur complement), as 6 x 6 blocks.
@@ -148,7 +148,7 @@ def reduced_equations(
             moving += camera < free
             if not _linearise(poses[camera], hosts[p], points[p], lens, pixels[n], out):
                 continue
-            weight = 1 / (1 + (out[0, _ERROR] ** 2 + out[1, _ERROR] ** 2) / LOSS_PIXELS**2)
+            weight = 1 / (1 + (out[0, _ERROR] ** 2 + out[1, _ERROR] ** 2) / loss_pixels**2)
             for i in range(3):
                 a, b = weight * out[0, _POINT + i], weight * out[1, _POINT + i]
                 pulls[p, i] += a * out[0, _ERROR] + b * out[1, _ERROR]

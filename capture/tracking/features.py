@@ -64,7 +64,7 @@ def match(source: Features, target: Features) -> Matches | None:
     kept = np.flatnonzero(_agreement(Matches(start, end, warps))[2].sum(axis=1) >= 2)
     if len(kept) < MIN_MATCHES:
         return None
-    model, inliers = cv2.findFundamentalMat(start[kept], end[kept], cv2.USAC_DEFAULT, _EPIPOLAR_PIXELS, 0.999, 1000)
+    model, inliers = cv2.findFundamentalMat(start[kept], end[kept], cv2.FM_RANSAC, _EPIPOLAR_PIXELS, 0.999, 1000)
     if model is not None:  # There is none when the pictures are the same.
         kept = kept[inliers.ravel() > 0]
     return _with_fitted_warps(Matches(start[kept], end[kept], warps[kept])) if len(kept) >= MIN_MATCHES else None

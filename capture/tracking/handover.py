@@ -3,19 +3,17 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from ..arrays import Floats, Pose
 from ..camera import Camera
 from ..frame import Frame
-from ..geometry import invert
 from ..keyframe import Correction, Keyframe
-from .atlas import Atlas, Sighting
+from .atlas import Atlas, Sighting, motion_between
 from .resection import refine
 from .shot import Shot
 
-_STRETCH = 0.028  # of motion, as `motion_between` measures it, to one keyframe
+_STRETCH = 0.035  # of motion, as `motion_between` measures it, to one keyframe
 _NOTICEABLE = 0.0005
 _MAX_WAIT_SECONDS = 0.5  # for the map's next keyframe, which gives depths to the newest ground
 _MAX_WAITING = 32
@@ -36,17 +34,10 @@ class _Report:
     scale: float
 
 
-def motion_between(first: Pose, second: Pose, nearness: float) -> float:
-    """Roughly the angle by which the view changed. A turn shows less that is new than a step does."""
-    relative = invert(first) @ second
-    turn = np.linalg.norm(cv2.Rodrigues(relative[:3, :3])[0])
-    return float(np.linalg.norm(relative[:3, 3]) * nearness + 0.5 * turn)
-
-
 class Handover:
     def __init__(self, atlas: Atlas, sightings: dict[int, Sighting], size: tuple[int, int]) -> None:
         self._atlas, self._sightings, self._size = atlas, sightings, size
-        self._stretch_start: int | None = None
+        self._stretch_start = -1
         self._sharpest: _Candidate | None = None
         self._waiting: list[_Candidate] = []
         self._reports: dict[int, _Report] = {}
@@ -59,7 +50,7 @@ class Handover:
     def consider(self, frame: Frame, shot: Shot) -> None:
         """Keep the sharpest frame of each stretch of motion."""
         now = self._sightings[frame.index]
-        start = None if self._stretch_start is None else self._sightings[self._stretch_start]
+        start = self._sightings.get(self._stretch_start)
         if start is None or start.node.segment != now.node.segment or self._motion(start, now) > _STRETCH:
             self.end_stretch()
             self._stretch_start = frame.index
@@ -72,7 +63,8 @@ class Handover:
         self._sharpest = None
 
     def offer(self, frame: Frame, shot: Shot) -> None:
-        self._waiting.append(_Candidate(frame, shot))
+        if not frame.held_out and all(other.frame.index != frame.index for other in self._waiting):
+            self._waiting.append(_Candidate(frame, shot))
         if len(self._waiting) > _MAX_WAITING:
             del self._waiting[::2]
 
@@ -80,7 +72,9 @@ class Handover:
         """Those that are ready by this time."""
         ready, waiting = [], []
         for candidate in self._waiting:
-            nodes = self._atlas.segments.get(self._sightings[candidate.frame.index].node.segment)
+            if (sighting := self._sightings.get(candidate.frame.index)) is None:
+                continue  # Its segment was given up.
+            nodes = self._atlas.segments.get(sighting.node.segment)
             overdue = seconds - candidate.frame.seconds > _MAX_WAIT_SECONDS
             if nodes and (overdue or nodes[-1].shot.index > candidate.frame.index):
                 ready.append(self._keyframe(candidate))

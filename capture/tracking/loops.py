@@ -11,7 +11,6 @@ from scipy.spatial.transform import Rotation
 
 from ..arrays import Floats, Pose
 from ..geometry import Similarity
-from .adjust import adjust_around
 from .atlas import Atlas, Node
 from .features import match
 from .resection import locate, refine
@@ -21,12 +20,12 @@ from .tracks import Tracks, leap, search
 _MIN_INLIERS = 20  # of known depth, for a first pose
 _MIN_CONFIRMED = 35
 _MIN_AGREEMENT = 0.5  # share of the picture's regions in which the map's landmarks must be where they should
+_MIN_OVERLAP = 0.33  # share of the regions that have any texture
 _REGION = 4.0  # cells
 _SOURCES = 8
 _MAX_DRIFT = 0.15  # of the way walked between the two visits
 _MAX_TWIST = 0.1  # radians per scene depth walked
 _SEAM = 5  # keyframes on each side that are tied to the other
-_SEAM_WINDOW = 24
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,11 @@ def surroundings(atlas: Atlas, node: Node, count: int = _SOURCES) -> list[Node]:
 
 
 def recognise(atlas: Atlas, place: Node, shot: Shot, thorough: bool = False) -> Recognition | None:
-    """Pose a picture at a keyframe's place. One matching poster is not enough: most of the view must agree."""
+    """Pose a picture at a keyframe's place. One matching poster or repeat of a wallpaper is not enough.
+
+    Most of what the keyframe says should be in view must be there, and it must fill a fair part of the picture.
+    A thorough try is a last resort, and accepts a smaller overlap.
+    """
     matches = match(place.shot.features(thorough), shot.features(thorough))
     if matches is None:
         return None
@@ -53,13 +56,20 @@ def recognise(atlas: Atlas, place: Node, shot: Shot, thorough: bool = False) -> 
     if fix.inliers.sum() < _MIN_INLIERS:
         return None
     tracks = tracks[fix.inliers]
-    more, sought = search(atlas, surroundings(atlas, place), shot, fix.world_from_camera, tracks.ids)
-    tracks = Tracks.joined(tracks, more)
+    tracks = Tracks.joined(tracks, search(atlas, surroundings(atlas, place), shot, fix.world_from_camera, tracks.ids))
     fix = refine(atlas.camera, atlas.points(tracks.ids), tracks.pixels, fix.world_from_camera)
     tracks = tracks[fix.inliers]
-    regions, tries = np.unique(shot.cells(np.concatenate([sought, tracks.pixels]), _REGION), return_counts=True)
-    agreeing = np.isin(regions[tries >= 3], shot.cells(tracks.pixels, _REGION))
-    if len(tracks) < _MIN_CONFIRMED or agreeing.sum() <= _MIN_AGREEMENT * len(agreeing):
+    points = atlas.points(place.ids)
+    expected, _, inside = points.project(fix.world_from_camera, atlas.camera)
+    confirmed = shot.cells(tracks.pixels, _REGION)
+
+    def confirmed_share(pixels: Floats) -> float:
+        regions, counts = np.unique(shot.cells(pixels, _REGION), return_counts=True)
+        return float(np.isin(regions[counts >= 3], confirmed).sum() / max(1, np.sum(counts >= 3)))
+
+    if len(tracks) < _MIN_CONFIRMED or confirmed_share(expected[inside & points.sure]) < _MIN_AGREEMENT:
+        return None
+    if not thorough and confirmed_share(shot.features().pixels) < _MIN_OVERLAP:
         return None
     return Recognition(place, fix.world_from_camera, tracks)
 
@@ -73,14 +83,13 @@ def close_loop(atlas: Atlas, node: Node, seen: Recognition) -> bool:
     here, there = surroundings(atlas, node, _SEAM), surroundings(atlas, seen.place, _SEAM)
     if node.segment != seen.place.segment:
         _join(atlas, node.segment, seen.place.segment, move)
-    elif not _bend(atlas, node, seen.place, move):
+    elif not _bend(atlas, here, there, node, seen.place, move):
         return False
     atlas.observe(node, seen.tracks.ids, seen.tracks.pixels)
     for targets, sources in ((here, there), (there, here)):
         for target in targets:
-            found, _ = search(atlas, sources, target.shot, atlas.pose(target), target.ids)
+            found = search(atlas, sources, target.shot, atlas.pose(target), target.ids)
             atlas.observe(target, found.ids, found.pixels)
-    adjust_around(atlas, node, _SEAM_WINDOW)
     return True
 
 
@@ -109,8 +118,8 @@ def _join(atlas: Atlas, segment: int, other: int, other_from_segment: Similarity
     atlas.segments[other] += nodes
 
 
-def _bend(atlas: Atlas, node: Node, place: Node, move: Similarity) -> bool:
-    """Move one keyframe while another stays, and spread the strain over the keyframes that link them.
+def _bend(atlas: Atlas, here: list[Node], there: list[Node], node: Node, place: Node, move: Similarity) -> bool:
+    """Move a keyframe's surroundings while a place's stay, and spread the strain over the keyframes that link them.
 
     Turn and scale are interpolated harmonically over the graph of shared landmarks. The same Laplacian then gives
     the positions that best keep each link's turned and scaled offset.
@@ -130,15 +139,19 @@ def _bend(atlas: Atlas, node: Node, place: Node, move: Similarity) -> bool:
     if drift > 0.1 + _MAX_DRIFT * walked or np.linalg.norm(turn) > 0.1 + _MAX_TWIST * walked:
         return False
 
-    pins = np.zeros(len(nodes))
-    pins[pinned] = 1e6 * links.data.max()
+    moving = np.array([other is node or (other in here and other not in there) for other in nodes])
+    pins = (
+        1e6
+        * links.data.max()
+        * (moving | [other is place or (other in there and other not in here) for other in nodes])
+    )
     solve = scipy.sparse.linalg.factorized((scipy.sparse.csgraph.laplacian(links) + scipy.sparse.diags(pins)).tocsc())
-    shares = solve(pins * (np.arange(len(nodes)) == pinned[1]))
+    shares = solve(pins * moving)
     between = (shares[links.row] + shares[links.col]) / 2
     wanted = Rotation.from_rotvec(between[:, None] * turn).apply(offsets) * (move.scale**between)[:, None]
     pulls: Floats = np.zeros_like(centres)
     np.add.at(pulls, links.row, wanted * links.data[:, None])
-    pulls[pinned] += pins[pinned, None] * [centres[pinned[0]], target]
+    pulls += pins[:, None] * np.where(moving[:, None], move.points(centres), centres)
     turns, scales = Rotation.from_rotvec(shares[:, None] * turn).as_matrix(), move.scale**shares
     atlas.carry(
         (other, Similarity(rotation, new - scale * rotation @ old, float(scale)))

@@ -1,26 +1,31 @@
-"""What happens at each keyframe of the map."""
+"""What happens at each keyframe of the map, and to the whole map at the end."""
 
 import numpy as np
 
+from ..arrays import Ints
 from .adjust import adjust_all, adjust_around
-from .atlas import Atlas, Node
+from .atlas import Atlas, Node, motion_between
 from .loops import Recognition, close_loop, recognise, surroundings
 from .places import Places
 from .shot import Shot
 from .tracks import Tracks, search
 
 _GROWTH = 1.4  # the whole map and the lens are adjusted whenever the map has grown by this factor,
-_SETTLED = 70  # until it has this many keyframes
+_SETTLED = 70  # until it has this many keyframes,
+_ADJUSTABLE = 400  # and after a loop, until it has this many
+_PLACE_MOTION = 0.2  # between the keyframes that are described, to be recognised later
 _MIN_VOTES = 1.0
 _LINKED = 15  # shared landmarks that make two keyframes neighbours
-_SOURCES = 20
+_SOURCES = 16  # keyframes whose landmarks are looked for in another
 _DESCRIBED = 12  # keyframes that keep their descriptors
+_JOIN_TRIES = 6  # keyframes of each stray segment
 
 
 class Mapping:
     def __init__(self, atlas: Atlas) -> None:
         self._atlas = atlas
         self._places = Places()
+        self._last_place: Node | None = None
         self._next_overhaul = 3.0
         self._described: dict[Node, None] = {}
 
@@ -28,20 +33,23 @@ class Mapping:
         """Take in the keyframes from before a bootstrap."""
         self._atlas.segments[nodes[0].segment] = list(nodes)
         for node in nodes:
-            self._places.add(node.number, self.described(node).features())
+            if self._is_new_place(node):
+                self._remember(node)
 
     def grow(self, node: Node, tracks: Tracks) -> Tracks:
         """Tie a new keyframe into the map. Returns the tracks to go on with."""
         atlas = self._atlas
         neighbours = [other for other, _ in atlas.neighbours(tracks.ids)]
-        sources = neighbours[:: 1 + len(neighbours) // _SOURCES] or [node]
-        tracks = Tracks.joined(tracks, search(atlas, sources, node.shot, atlas.pose(node), tracks.ids)[0])
+        tracks = Tracks.joined(tracks, self._search(node, neighbours, tracks.ids))
         atlas.observe(node, tracks.ids, tracks.pixels)
         adjust_around(atlas, node)
-        if seen := self._look_for_loop(node):
-            tracks = Tracks.joined(tracks, seen.tracks)
-        self._places.add(node.number, self.described(node).features())
         size = sum(map(len, atlas.segments.values()))
+        if self._is_new_place(node):
+            if seen := self._close_loop(node):
+                tracks = Tracks.joined(tracks, seen.tracks)
+                if size <= _ADJUSTABLE:
+                    adjust_all(atlas, 4, strained=True)
+            self._remember(node)
         if self._next_overhaul <= size <= _SETTLED:
             adjust_all(atlas, 8)
             self._next_overhaul = size * _GROWTH
@@ -49,52 +57,79 @@ class Mapping:
 
     def replenish(self, node: Node, tracks: Tracks) -> Tracks:
         """Thin the tracks where they crowd, and start new ones where there are none."""
-        atlas = self._atlas
-        tracks = tracks[node.shot.spread(tracks.pixels, atlas.landmarks["sightings"][tracks.ids], 0.8)]
-        pixels, steps = node.shot.corners(tracks.pixels)
-        fresh = Tracks.cut(atlas, node.shot, atlas.add_landmarks(node, pixels, steps), pixels)
-        return Tracks.joined(tracks.renewed(atlas, node.shot), fresh)
+        atlas, shot = self._atlas, self._in_use(node).shot
+        tracks = tracks[shot.spread(tracks.pixels, atlas.landmarks["sightings"][tracks.ids], 0.8)]
+        pixels, steps = shot.corners(tracks.pixels)
+        fresh = Tracks.cut(atlas, shot, atlas.add_landmarks(node, pixels, steps), pixels)
+        return Tracks.joined(tracks.renewed(atlas, shot), fresh)
 
-    def relocalise(self, shot: Shot, tries: int, thorough: bool = False) -> Recognition | None:
-        for place in self._candidates(shot)[:tries]:
-            self.described(place)
-            if seen := recognise(self._atlas, place, shot, thorough):
-                return seen
-        return None
+    def relocalise(self, shot: Shot, thorough: bool = False) -> Recognition | None:
+        return self._recognise(shot, self._candidates(shot)[:2], thorough)
+
+    def join_strays(self) -> None:
+        """Look harder for where the smaller segments meet another: near them in time, or alike in looks."""
+        atlas = self._atlas
+        for nodes in sorted(map(list, atlas.segments.values()), key=len)[:-1]:
+            for row in np.unique(np.linspace(0, len(nodes) - 1, _JOIN_TRIES).round().astype(int)):
+                node = self._in_use(nodes[row])
+                others = [other for segment in atlas.segments.values() for other in segment]
+                others = [other for other in others if other.segment != node.segment]
+                if not others:
+                    return
+                nearest = min(others, key=lambda other: abs(other.shot.index - node.shot.index))
+                alike = [other for other in self._candidates(node.shot) if other.segment != node.segment]
+                seen = self._recognise(node.shot, list(dict.fromkeys([*alike[:1], nearest])), thorough=True)
+                if seen and close_loop(atlas, node, seen):
+                    break
 
     def polish(self) -> None:
         """Let every keyframe find the landmarks that were made after it, then adjust everything."""
         atlas = self._atlas
-        adjust_all(atlas, 4)
+        adjust_all(atlas, 4, strained=True)
+        adjust_all(atlas, 3)
         for nodes in atlas.segments.values():
             for node in nodes:
-                sources = surroundings(atlas, node, 3 * _SOURCES)
-                found, _ = search(atlas, sources[:: 1 + len(sources) // 12], node.shot, atlas.pose(node), node.ids)
+                found = self._search(node, surroundings(atlas, node, 4 * _SOURCES), node.ids)
                 atlas.observe(node, found.ids, found.pixels)
-        adjust_all(atlas, 4)
+        adjust_all(atlas, 3)
         adjust_all(atlas, 8)
 
-    def described(self, node: Node) -> Shot:
-        """A keyframe's picture, about to have its descriptors used. Those unused for longest are let go."""
+    def _search(self, node: Node, neighbours: list[Node], known: Ints) -> Tracks:
+        sources = neighbours[:: 1 + len(neighbours) // _SOURCES] or [node]
+        return search(self._atlas, sources, node.shot, self._atlas.pose(node), known)
+
+    def _in_use(self, node: Node) -> Node:
+        """Note that a keyframe may have descriptors. Those unused for longest are let go."""
         self._described.pop(node, None)
         self._described[node] = None
         if len(self._described) > _DESCRIBED:
             oldest = next(iter(self._described))
             del self._described[oldest]
             oldest.shot.forget_features()
-        return node.shot
+        return node
+
+    def _is_new_place(self, node: Node) -> bool:
+        atlas, last = self._atlas, self._last_place
+        if last is None or last.segment != node.segment:
+            return True
+        return motion_between(atlas.pose(last), atlas.pose(node), atlas.nearness[node.number]) > _PLACE_MOTION
+
+    def _remember(self, node: Node) -> None:
+        self._places.add(node.number, self._in_use(node).shot.features())
+        self._last_place = node
 
     def _candidates(self, shot: Shot) -> list[Node]:
-        return [
-            self._atlas.nodes[number] for number, votes in self._places.alike(shot.features()) if votes > _MIN_VOTES
-        ]
+        alike = self._places.alike(shot.features())
+        return [self._atlas.nodes[number] for number, votes in alike if votes > _MIN_VOTES]
 
-    def _look_for_loop(self, node: Node) -> Recognition | None:
-        atlas = self._atlas
-        linked = {other for other, shared in atlas.neighbours(node.ids) if shared >= _LINKED}
-        place = next((other for other in self._candidates(node.shot)[:12] if other not in linked), None)
-        if place is None:
-            return None
-        self.described(place)
-        seen = recognise(atlas, place, node.shot)
-        return seen if seen and close_loop(atlas, node, seen) else None
+    def _recognise(self, shot: Shot, places: list[Node], thorough: bool = False) -> Recognition | None:
+        return next(
+            filter(None, (recognise(self._atlas, self._in_use(place), shot, thorough) for place in places)), None
+        )
+
+    def _close_loop(self, node: Node) -> Recognition | None:
+        linked = {other for other, shared in self._atlas.neighbours(node.ids) if shared >= _LINKED}
+        seen = self._recognise(
+            node.shot, [other for other in self._candidates(node.shot)[:8] if other not in linked][:1]
+        )
+        return seen if seen and close_loop(self._atlas, node, seen) else None

@@ -1,7 +1,7 @@
 """From frame to frame: follows the map's landmarks, and decides when the map grows or a new segment starts."""
 
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 
@@ -20,6 +20,7 @@ _FLOW_HOLDS = 0.5  # share of tracks that flow must keep, or descriptors are ask
 _KEYFRAME_BASELINE = 0.07  # over the scene's depth
 _KEYFRAME_SURVIVAL = 0.6
 _MIN_CORNERS = 30
+_RESCUERS = 6
 _RETRY_SECONDS = 0.15  # between descriptor searches while lost
 
 
@@ -53,13 +54,15 @@ class Odometry:
         if self._mapped and patient:
             self._searched = shot.seconds
             if held := self._track(self._mapped, shot) or self._relocalise(shot):
-                self._mapped, self._fresh, self._missed = held, None, 0
+                self._abandon_fresh()
+                self._mapped, self._missed = held, 0
                 return self._note(held)
         self._missed += 1
         held = (self._fresh and self._track_fresh(self._fresh, shot)) or self._start(shot)
         if held is None:
             return None
         if held.node.segment in self._atlas.segments:
+            self._fresh_nodes, self._fresh_frames = [], []
             self._mapped, self._fresh, self._missed = held, None, 0
         else:
             self._fresh = held
@@ -68,8 +71,27 @@ class Odometry:
 
     def conclude(self) -> None:
         """Make the last frame a keyframe, so that the newest landmarks get depths."""
+        self._abandon_fresh()
         if self._mapped:
             self._mapped = self._promote(self._mapped)
+
+    def rescue(self, shot: Shot) -> bool:
+        """Pose a frame that could not be posed in its turn, from the keyframes round it in time or by its looks."""
+        atlas = self._atlas
+        nodes = sorted(chain(*atlas.segments.values()), key=lambda node: abs(node.shot.index - shot.index))
+        sides = {node.shot.index > shot.index: node for node in reversed(nodes[:_RESCUERS])}
+        for node in sorted(sides.values(), key=lambda node: -len(atlas.segments[node.segment])):
+            tracks = Tracks.cut(atlas, node.shot, node.ids, node.pixels)
+            if held := self._track(Foothold(node.shot, node, tracks, atlas.pose(node), np.eye(4), len(tracks)), shot):
+                self._promote(held)
+                return True
+        return self._relocalise(shot, thorough=True) is not None
+
+    def _abandon_fresh(self) -> None:
+        for index in self._fresh_frames:
+            del self.sightings[index]
+        self._atlas.discard(self._fresh_nodes)
+        self._fresh, self._fresh_nodes, self._fresh_frames = None, [], []
 
     def _note(self, held: Foothold) -> Foothold:
         tracks = held.tracks
@@ -87,7 +109,9 @@ class Odometry:
                 self._mapped = last = self._promote(last)
                 add_matched_landmarks(atlas, last.node, matches)
                 tracks = Tracks.joined(*([held.tracks] if held else []), leap(atlas, last.node, shot, matches))
-                held = self._posed(last, shot, tracks, last.pose) or held
+                held = self._posed(last, shot, tracks, last.pose) or (
+                    held and self._posed(last, shot, held.tracks, last.pose)
+                )
         if held is None:
             return None
         baseline = np.linalg.norm(held.pose[:3, 3] - atlas.pose(held.node)[:3, 3]) * atlas.nearness[held.node.number]
@@ -126,8 +150,8 @@ class Odometry:
         stride[:3, 3] *= node.scale
         return self._note(Foothold(held.shot, node, tracks, atlas.pose(node), stride, len(tracks)))
 
-    def _relocalise(self, shot: Shot) -> Foothold | None:
-        seen = self._mapping.relocalise(shot, tries=2)
+    def _relocalise(self, shot: Shot, thorough: bool = False) -> Foothold | None:
+        seen = self._mapping.relocalise(shot, thorough)
         return seen and self._promote(Foothold(shot, seen.place, seen.tracks, seen.world_from_camera, np.eye(4), 0))
 
     def _start(self, shot: Shot) -> Foothold | None:
@@ -135,9 +159,10 @@ class Odometry:
         pixels, steps = shot.corners(np.empty((0, 2)))
         if len(pixels) < _MIN_CORNERS:
             return None
+        self._abandon_fresh()
         node = self._atlas.add_node(shot, next(self._segment_numbers), np.eye(4), 1.0)
         tracks = Tracks.cut(self._atlas, shot, self._atlas.add_landmarks(node, pixels, steps), pixels)
-        self._fresh_nodes, self._fresh_frames = [node], []
+        self._fresh_nodes.append(node)
         return Foothold(shot, node, tracks, np.eye(4), np.eye(4), len(tracks))
 
     def _track_fresh(self, last: Foothold, shot: Shot) -> Foothold | None:

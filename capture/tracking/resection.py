@@ -85,7 +85,10 @@ def _starts(camera: Camera, points: Points, pixels: Floats, near: Pose) -> Itera
 def epipolar_motion(before: Floats, after: Floats, tolerance: float) -> Pose | None:
     """The after_from_before, with a shift of unit length, between two sets of slopes (N, 2)."""
     before, after = np.ascontiguousarray(before), np.ascontiguousarray(after)
-    essential, inliers = cv2.findEssentialMat(before, after, np.eye(3), cv2.USAC_DEFAULT, 0.999, tolerance, 500)
+    try:
+        essential, inliers = cv2.findEssentialMat(before, after, np.eye(3), cv2.USAC_DEFAULT, 0.999, tolerance, 500)
+    except cv2.error:  # It asserts on degenerate points.
+        return None
     if essential is None or essential.shape != (3, 3) or not np.isfinite(essential).all():
         return None
     first, second, shift = cv2.decomposeEssentialMat(essential)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from ..arrays import Floats, Ints, Picture
+from ..arrays import Floats, Ints, Mask, Picture
 from ..frame import Frame
 from .features import Features, describe
 
@@ -25,6 +25,7 @@ class Shot:
     brightness: float
     contrast: float
     sharpness: float
+    blank: Mask | None = None  # (H, W): padding, and what is near it
     _features: dict[bool, Features] = field(default_factory=dict)
 
     @classmethod
@@ -35,7 +36,10 @@ class Shot:
         smooth = cv2.GaussianBlur(gray, (3, 3), _SMOOTHING)
         brightness, contrast = (float(value[0, 0]) for value in cv2.meanStdDev(smooth))
         detail = cv2.norm(gray, smooth, cv2.NORM_L2) / np.sqrt(gray.size)
-        return cls(frame.index, frame.seconds, smooth, brightness, contrast, detail / (contrast + 1))
+        blank = None
+        if frame.blank is not None:
+            blank = cv2.dilate(cv2.resize(frame.blank.astype(np.uint8), size), np.ones((17, 17), np.uint8)) > 0
+        return cls(frame.index, frame.seconds, smooth, brightness, contrast, detail / (contrast + 1), blank)
 
     @property
     def cell(self) -> float:
@@ -80,6 +84,7 @@ class Shot:
             cv2.circle(free, (x, y), radius, (0,), -1)
         rows, columns = np.divmod(np.flatnonzero(peaks & free.view(bool)), gray.shape[1])
         pixels = (np.stack([columns, rows], axis=1) + 0.5) * shrink
-        best = pixels[self.spread(pixels, strength[rows, columns])]
+        shown = np.ones(len(rows), bool) if self.blank is None else ~self.blank[rows * shrink, columns * shrink]
+        best = pixels[shown][self.spread(pixels[shown], strength[rows, columns][shown])]
         vacant: Floats = best[~np.isin(self.cells(best), self.cells(taken))]
         return vacant

@@ -107,10 +107,8 @@ def leap(atlas: Atlas, node: Node, shot: Shot, matches: Matches) -> Tracks:
     return Tracks.joined(*found)
 
 
-def search(
-    atlas: Atlas, sources: list[Node], shot: Shot, world_from_camera: Pose, known: Ints
-) -> tuple[Tracks, Floats]:
-    """Look for the sources' landmarks where a pose puts them, one to a cell. Also returns where it looked."""
+def search(atlas: Atlas, sources: list[Node], shot: Shot, world_from_camera: Pose, known: Ints) -> Tracks:
+    """Look for the sources' landmarks where a pose puts them, one to a cell."""
     ids, pixels = np.concatenate([node.ids for node in sources]), np.concatenate([node.pixels for node in sources])
     numbers = np.repeat([node.number for node in sources], [len(node.ids) for node in sources])
     unique, which = np.unique(ids, return_inverse=True)
@@ -140,7 +138,7 @@ def search(
         parts.append(replace(tracks, pixels=expected[which[rows[its]]], warps=warps))
     sought = Tracks.joined(*parts)
     found = sought.aligned(shot, sought.pixels, sought.warps, _SEARCH_REACH)
-    return found[found.likeness > _SAME], sought.pixels
+    return found[found.likeness > _SAME]
 
 
 def _facing_warps(here_from_there: Floats, there: Floats, here: Floats) -> Floats:
