@@ -53,7 +53,7 @@ def nearest_distances(means: Floats, eyes: Floats) -> Floats:
 
 
 @kernel
-def appraise(
+def compare(
     means: Floats,  # (N, 3)
     log_scales: Floats,  # (N, 3)
     quaternions: Floats,  # (N, 4)

@@ -1,5 +1,6 @@
 """Reads a stream, as it arrives or from a file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ from ...capture.arrays import Ints
 from ...capture.errors import UserError
 from ...models.gaussians import Gaussians
 from ...models.harmonics import MAX_DEGREE
-from .batch import unpack_batch
+from .batch import MAX_CHANGING, Batch, unpack_batch
+from .codes import COLUMNS, restore
 from .wire import HELLO, MAX_SPLATS, PREFIX, SNAPSHOT_HEADER, Kind, damaged, parse_status, split
 
 _READ_BYTES = 1 << 20
@@ -26,6 +28,7 @@ class StreamDecoder:
         self._greeted = False
         self._awaited = 0  # splats of the snapshot that have yet to come
         self._scene = _Scene(degree=0)
+        self._rows = np.zeros((MAX_CHANGING, COLUMNS), np.int32)  # by id; takes memory only where it is written
 
     @property
     def ids(self) -> Ints:
@@ -65,11 +68,23 @@ class StreamDecoder:
                 raise damaged(f"a snapshot claims over {MAX_SPLATS:,} splats, or harmonics past degree {MAX_DEGREE}")
             self._scene = _Scene(degree)
         elif kind in (Kind.PART, Kind.UPDATE):
-            removed, ids, gaussians = unpack_batch(body)
-            self._awaited -= len(ids) if kind == Kind.PART else 0
+            batch = unpack_batch(body)
+            gaussians = self._restore(batch)
+            self._awaited -= len(batch.ids) if kind == Kind.PART else 0
             if self._awaited < 0 or (self._awaited and kind == Kind.UPDATE) or gaussians.degree != self._scene.degree:
                 raise damaged("a message does not belong to the snapshot before it")
-            self._scene.edit(removed, ids, gaussians)
+            self._scene.edit(batch.removed, batch.ids, gaussians)
+
+    def _restore(self, batch: Batch) -> Gaussians:
+        codes = replace(batch.codes, rows=batch.codes.rows + self._rows[batch.ids]) if batch.relative else batch.codes
+        if not self._scene.degree:
+            changing = batch.ids < MAX_CHANGING
+            self._rows[batch.ids[changing]] = codes.rows[changing, :COLUMNS]
+        with np.errstate(all="ignore"):
+            gaussians = restore(codes)
+            if not all(np.isfinite(array).all() for array in (*vars(gaussians).values(), gaussians.scales)):
+                raise damaged("a splat's numbers are out of range")
+        return gaussians
 
 
 class _Scene:

@@ -1,7 +1,5 @@
 """Scenes and scripted scans for the stream's tests."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from walksplat.capture.camera import Camera
@@ -55,5 +53,7 @@ def churning_scan(previews, count, seed=0, bitrate=2e6):
         kept, fresh = rng.permutation(len(ids))[: count * 9 // 10], count // 10
         ids = np.concatenate([ids[kept], count + index * fresh + np.arange(fresh)])
         gaussians = Gaussians.concatenate([gaussians[kept], cloud(fresh, rng)])
-        gaussians = replace(gaussians, sh=gaussians.sh + rng.normal(0, 0.1, gaussians.sh.shape))
+        gaussians = Gaussians(
+            *(array + rng.normal(0, array.std() / 40, array.shape) for array in vars(gaussians).values())
+        )
         yield encoder.update(ids, gaussians, CAMERA, PATH, UP, now=index / 2)

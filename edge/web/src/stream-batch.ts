@@ -1,4 +1,4 @@
-// The body of a snapshot's part or of an update: ids to remove, then splats to set.
+// The body of a snapshot's part or of an update: ids to remove, then splats to set or to change.
 
 import { decompress } from "fzstd";
 
@@ -19,32 +19,62 @@ export interface Splats {
   harmonics: Float32Array;
 }
 
-const HEADER_BYTES = 34;
+const HEADER_BYTES = 35;
 const MAX_BATCH = 1 << 16;
 const MAX_SPLATS = 1 << 24;
+const MAX_CHANGING = 1 << 19;
 const MAX_DEGREE = 3;
 const MAX_WIDTH = 4;
-const PLAIN_COLUMNS = 16;
-const DIFFERENCED_COLUMNS = 9;
+const ID_COLUMNS = 2;
+const ROW_COLUMNS = 14;
+const RUNNING_COLUMNS = 9;
 const BASIS_UNIT = 127;
 
-export function decodeBatch(body: Uint8Array): { removed: Int32Array; splats: Splats } {
-  const header = new DataView(body.buffer, body.byteOffset, body.length);
-  const [removals, count, frameBytes] = [0, 4, 8].map((at) => header.getUint32(at, true));
-  const [degree, components] = [header.getUint8(12), header.getUint8(13)];
-  const steps = [14, 18, 22, 26, 30].map((at) => header.getFloat32(at, true));
-  const [scaleStep, rotationStep, opacityStep, colourStep, harmonicsStep] = steps;
-  const patternLength = 3 * ((degree + 1) ** 2 - 1);
-  const frameStart = HEADER_BYTES + components * patternLength;
-  check(Math.max(removals, count) <= MAX_BATCH && removals + count <= body.length);
-  check(degree <= MAX_DEGREE && components <= patternLength && frameStart + frameBytes <= body.length);
+export class BatchDecoder {
+  // The integers last sent under each id, for changes to add to. It takes memory only where it is written.
+  private readonly held = new Int32Array(MAX_CHANGING * ROW_COLUMNS);
 
-  const lengths = Array.from({ length: PLAIN_COLUMNS + components }, (_, column) => (column ? count : removals));
-  const columns = unpackColumns(body.subarray(frameStart, frameStart + frameBytes), lengths);
-  const [removed, ids, levels, xs, ys, zs, greens, reds, blues, longest, middle, shortest, qx, qy, qz, logits] =
-    columns;
-  check([removed, ids].every((some) => some.every((id) => id >= 0 && id < MAX_SPLATS)));
+  decode(body: Uint8Array): { removed: Int32Array; splats: Splats } {
+    const header = new DataView(body.buffer, body.byteOffset, body.length);
+    const [removals, count, frameBytes] = [0, 4, 8].map((at) => header.getUint32(at, true));
+    const [degree, components, relative] = [12, 13, 14].map((at) => header.getUint8(at));
+    const steps = [15, 19, 23, 27].map((at) => header.getFloat32(at, true));
+    const harmonicsStep = header.getFloat32(31, true);
+    const patternLength = 3 * ((degree + 1) ** 2 - 1);
+    const frameStart = HEADER_BYTES + components * patternLength;
+    check(Math.max(removals, count) <= MAX_BATCH && removals + count <= body.length);
+    check(
+      degree <= (relative ? 0 : MAX_DEGREE) && components <= patternLength && frameStart + frameBytes <= body.length,
+    );
 
+    const lengths = [removals, ...new Array<number>(1 + ROW_COLUMNS + components).fill(count)];
+    const frame = body.subarray(frameStart, frameStart + frameBytes);
+    const [removed, ids, ...columns] = unpackColumns(frame, lengths, relative ? ID_COLUMNS : RUNNING_COLUMNS);
+    const limit = relative ? MAX_CHANGING : MAX_SPLATS;
+    check([removed, ids].every((some) => some.every((id) => id >= 0 && id < limit)));
+    if (degree === 0) this.remember(ids, columns, relative > 0);
+
+    const basis = new Int8Array(body.buffer, body.byteOffset + HEADER_BYTES, components * patternLength);
+    const patterns = Float32Array.from(basis, (value) => (value * harmonicsStep) / BASIS_UNIT);
+    const harmonics = mixPatterns(patterns, patternLength, columns.slice(ROW_COLUMNS), count);
+    return { removed, splats: { count, ids, ...restore(columns, steps), degree, harmonics } };
+  }
+
+  /** Also turns relative columns into whole ones. */
+  private remember(ids: Int32Array, columns: Int32Array[], relative: boolean): void {
+    for (let row = 0; row < ids.length; row++) {
+      if (ids[row] >= MAX_CHANGING) continue;
+      for (let column = 0, at = ids[row] * ROW_COLUMNS; column < ROW_COLUMNS; column++, at++) {
+        if (relative) columns[column][row] += this.held[at];
+        this.held[at] = columns[column][row];
+      }
+    }
+  }
+}
+
+function restore(columns: Int32Array[], [scaleStep, rotationStep, opacityStep, colourStep]: number[]) {
+  const [levels, xs, ys, zs, greens, reds, blues, longest, middle, shortest, qx, qy, qz, logits] = columns;
+  const count = levels.length;
   const positions = new Float32Array(3 * count);
   const logScales = new Float32Array(3 * count);
   const quaternions = new Float32Array(4 * count);
@@ -72,11 +102,7 @@ export function decodeBatch(body: Uint8Array): { removed: Int32Array; splats: Sp
     rgba[4 * row + 2] = green + blues[row] * colourStep;
     rgba[4 * row + 3] = 1 / (1 + Math.exp(-logits[row] * opacityStep));
   }
-
-  const basis = new Int8Array(body.buffer, body.byteOffset + HEADER_BYTES, components * patternLength);
-  const patterns = Float32Array.from(basis, (value) => (value * harmonicsStep) / BASIS_UNIT);
-  const harmonics = mixPatterns(patterns, patternLength, columns.slice(PLAIN_COLUMNS), count);
-  return { removed, splats: { count, ids, positions, logScales, quaternions, rgba, degree, harmonics } };
+  return { positions, logScales, quaternions, rgba };
 }
 
 function mixPatterns(patterns: Float32Array, length: number, weights: Int32Array[], count: number): Float32Array {
@@ -91,7 +117,7 @@ function mixPatterns(patterns: Float32Array, length: number, weights: Int32Array
   return mixed;
 }
 
-function unpackColumns(frame: Uint8Array, lengths: number[]): Int32Array[] {
+function unpackColumns(frame: Uint8Array, lengths: number[], running: number): Int32Array[] {
   // Given a buffer, fzstd allocates nothing on the frame's word.
   const data = new Uint8Array(lengths.reduce((sum, length) => sum + 1 + MAX_WIDTH * length, 0));
   decompress(frame, data);
@@ -103,7 +129,7 @@ function unpackColumns(frame: Uint8Array, lengths: number[]): Int32Array[] {
       for (let row = 0; row < length; row++) column[row] |= data[start + row] << (8 * byte);
     }
     for (let row = 0; row < length; row++) column[row] = (column[row] >>> 1) ^ -(column[row] & 1);
-    if (index < DIFFERENCED_COLUMNS) for (let row = 1; row < length; row++) column[row] += column[row - 1];
+    if (index < running) for (let row = 1; row < length; row++) column[row] += column[row - 1];
     return column;
   });
 }

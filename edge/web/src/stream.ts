@@ -1,6 +1,6 @@
-// Decodes the splat stream that docs/stream.md describes. It keeps no scene: ids are rows of the viewer's buffers.
+// Decodes the splat stream that docs/stream.md describes. Its ids are rows of the viewer's buffers.
 
-import { decodeBatch, type Splats } from "./stream-batch.ts";
+import { BatchDecoder, type Splats } from "./stream-batch.ts";
 
 export type { Splats };
 
@@ -37,6 +37,7 @@ const LENGTH_BYTES = 4;
 const MAX_MESSAGE_BYTES = 1 << 24;
 
 export class StreamDecoder {
+  private readonly batches = new BatchDecoder();
   private readonly prefix = new Uint8Array(LENGTH_BYTES);
   private target = this.prefix; // a length, then the message that it announces
   private filled = 0;
@@ -77,7 +78,7 @@ export class StreamDecoder {
       this.awaited = header.getUint32(0, true);
       return { kind: "snapshot", count: this.awaited, degree: header.getUint8(4), repeats: header.getUint8(5) > 0 };
     } else if (kind === PART || kind === UPDATE) {
-      const { removed, splats } = decodeBatch(body);
+      const { removed, splats } = this.batches.decode(body);
       if (kind === PART) this.awaited -= splats.count;
       return { kind: "splats", removed, splats, awaited: this.awaited };
     }

@@ -9,7 +9,7 @@ from walksplat.export.stream.wire import HELLO, Kind, status_message
 
 @pytest.fixture(scope="module")
 def scan():
-    return list(churning_scan(previews=30, count=10_000))
+    return list(churning_scan(previews=30, count=15_000))
 
 
 def drain(viewer):

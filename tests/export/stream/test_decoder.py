@@ -8,14 +8,15 @@ import zstandard
 
 from support.streams import assert_same_scene, churning_scan, cloud, decoded
 from walksplat.capture.errors import UserError
+from walksplat.export.stream.batch import MAX_CHANGING
 from walksplat.export.stream.columns import pack_columns
 from walksplat.export.stream.decoder import read_stream
 from walksplat.export.stream.snapshot import encode_scene
 from walksplat.export.stream.wire import HELLO, KEEP_ALIVE, MAX_SPLATS, SNAPSHOT_HEADER, Kind, message, split
 
 
-def update(frame, count=1, removals=0, degree=0, components=0, step=0.1):
-    header = struct.pack("<IIIBB5f", removals, count, len(frame), degree, components, *[step] * 5)
+def update(frame, count=1, removals=0, degree=0, components=0, relative=False, step=0.1):
+    header = struct.pack("<IIIBB?5f", removals, count, len(frame), degree, components, relative, *[step] * 5)
     return message(Kind.UPDATE, header + frame)
 
 
@@ -24,9 +25,10 @@ def one_splat(identity=0, level=0):
 
 
 def peak_memory(function):
+    decoder = decoded()
     tracemalloc.start()
     try:
-        function()
+        function(decoder)
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -83,6 +85,8 @@ BAD = {
     "missing basis": update(one_splat(), degree=3, components=45),
     "negative id": update(one_splat(identity=-1)),
     "huge id": update(one_splat(identity=MAX_SPLATS)),
+    "change to a high id": update(one_splat(identity=MAX_CHANGING), relative=True),
+    "change with harmonics": update(one_splat(), degree=1, relative=True),
     "huge level": update(one_splat(level=500)),
     "step that is no number": update(one_splat(), step=np.nan),
 }
@@ -90,9 +94,9 @@ BAD = {
 
 @pytest.mark.parametrize("name", BAD)
 def test_damage_is_refused_in_little_memory(name):
-    def refused():
+    def refused(decoder):
         with pytest.raises(UserError, match="damaged"):
-            decoded(BAD[name])
+            decoder.push(BAD[name])
 
     assert peak_memory(refused) < 2_000_000
 
@@ -100,7 +104,7 @@ def test_damage_is_refused_in_little_memory(name):
 def test_a_high_id_costs_no_memory():
     data = update(one_splat(identity=MAX_SPLATS - 1))
     assert decoded(data).ids.tolist() == [MAX_SPLATS - 1]
-    assert peak_memory(lambda: decoded(data).gaussians) < 2_000_000
+    assert peak_memory(lambda decoder: decoder.push(data) or decoder.gaussians) < 2_000_000
 
 
 @pytest.mark.filterwarnings("error")
@@ -114,7 +118,9 @@ def test_fuzzed_streams_decode_to_finite_splats_or_are_refused():
             data = data.tobytes()
         else:  # well packed, so that it gets past the checksum
             widths = rng.choice(6, 16, p=[0.3, 0.57, 0.05, 0.03, 0.04, 0.01]).astype(np.uint8)
-            data = update(zstandard.compress(widths.tobytes() + rng.bytes(int(widths.sum()))), removals=1)
+            data = update(
+                zstandard.compress(widths.tobytes() + rng.bytes(int(widths.sum()))), removals=1, relative=attempt % 4
+            )
         with suppress(UserError):
             gaussians = decoded(data).gaussians
             assert all(np.isfinite(array).all() for array in vars(gaussians).values())

@@ -65,7 +65,7 @@ def test_only_visible_changes_are_sent_and_ids_stay():
     link, scene = Link(), cloud(1000)
     link.show(scene)
     before = link.viewer.gaussians
-    assert Kind.UPDATE not in kinds(link.show(replace(scene, means=scene.means + 1e-6, sh=scene.sh + 0.003)))
+    assert link.show(replace(scene, means=scene.means + 1e-6, sh=scene.sh + 0.003)) == b""
     recoloured = replace(scene, sh=scene.sh + (np.arange(1000) < 10)[:, None, None])
     assert len(link.show(recoloured)) < 500
     np.testing.assert_array_equal(link.viewer.gaussians.means, before.means)
@@ -81,6 +81,18 @@ def test_slow_drift_in_any_field_adds_up_to_an_update(field):
     assert 0 < sum(Kind.UPDATE in kinds(data) for data in sent) < 30
 
 
+def test_a_change_costs_less_than_a_new_splat_and_follows_the_camera_closer():
+    link, scene = Link(), cloud(5000)
+    first = link.show(scene)
+    scene = replace(scene, means=scene.means + np.random.default_rng(1).normal(0, PIXEL, (5000, 3)))
+    assert len(link.show(scene)) < len(first) / 2
+    assert link.holds(scene).mean() > 0.99
+    scene, close = replace(scene, sh=-scene.sh), PATH.copy()
+    close[0, 2, 3] = 0.99
+    link.show(scene, path=close)
+    assert link.holds(scene, PIXEL / 8).mean() > 0.9
+
+
 def test_updates_use_the_budget_and_stay_within_it():
     sent = [
         sum(len(whole) for kind, whole in split(data) if kind in (Kind.UPDATE, Kind.STATUS))
@@ -93,7 +105,7 @@ def test_updates_use_the_budget_and_stay_within_it():
 def test_a_long_path_takes_a_small_share():
     link, path = Link(), np.tile(np.eye(4), (2000, 1, 1))
     path[:, :3, 3] = np.random.default_rng(0).normal(size=(2000, 3))
-    sent = sum(len(link.show(cloud(0), seconds=0.5, path=path)) for _ in range(120))
+    sent = sum(len(link.show(cloud(0), seconds=0.5, path=np.roll(path, index, axis=0))) for index in range(120))
     assert len(link.viewer.status["path"]) == 2000
     assert sent < 0.06 * 60 * 250_000
 
@@ -162,7 +174,7 @@ def test_a_fit_that_blows_up_does_not_break_the_stream(field, value):
 
 def test_snapshots_for_late_joiners_repeat_exactly_what_the_updates_built():
     viewer, checked = decoded(), 0
-    for data in churning_scan(previews=12, count=12_000):
+    for data in churning_scan(previews=14, count=15_000):
         messages = list(split(data))
         viewer.push(b"".join(whole for kind, whole in messages if kind == Kind.UPDATE))
         if snapshot := [whole for kind, whole in messages if kind in (Kind.SNAPSHOT, Kind.PART)]:
