@@ -1,25 +1,25 @@
 """Everything slow that can be done before the first frame: choose the device, fetch the net, compile, warm up."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..capture.camera import Camera
 from ..capture.errors import UserError
+from ..export.stream.encoder import StreamEncoder
 from ..models.backends import hardware as hardwares
-from ..models.backends.base import Rates, Step, View
 from ..models.backends.hardware import Hardware
-from ..models.depth.model_file import DEFAULT_MODEL, find_model
+from ..models.backends.trial import disagreements, trial
+from ..models.depth.loading import LoadedNet, load_net
+from ..models.depth.model_file import DEFAULT_MODEL
 from ..models.depth.net import DepthNet
-from ..models.depth.runtime import OnnxRunner
 from ..models.fitting import recipe
 from ..models.fitting.mapper import Mapper
 from ..models.fitting.views import ReadPicture
-from ..models.gaussians import Gaussians
+from ..models.messages import brief
 from .events import Listener, Notice, Preparing
-from .settings import Quality, Settings
+from .settings import Device, Quality, Settings
 
 NO_MODEL = "none"
 _RECIPES = {Quality.FAST: recipe.FAST, Quality.BALANCED: recipe.BALANCED, Quality.BEST: recipe.BEST}
@@ -47,44 +47,74 @@ class Toolkit:
 
 
 def prepare(settings: Settings, listener: Listener) -> Toolkit:
-    start = time.perf_counter()
-    threadpool_limits(1, "blas")  # our matrices are small, and BLAS's idle threads spin on cores that we need
-    hardware = hardwares.cpu()
-    net, depth_model, warnings = None, settings.depth_model or DEFAULT_MODEL, []
-    try:
-        net = None if depth_model == NO_MODEL else _load_net(depth_model, listener)
-    except UserError as error:
-        if settings.depth_model:
-            raise
-        depth_model, warnings = NO_MODEL, [f"{error} Depth is guided by colour alone."]
-    for warning in warnings:
+    start, warnings = time.perf_counter(), []
+
+    def announce(task: str) -> None:
+        listener(Preparing(task))
+
+    def warn(warning: str) -> None:
+        warnings.append(warning)
         listener(Notice(warning))
-    listener(Preparing("Loading the kernels (the first run compiles them, in about half a minute)"))
-    _warm_up(hardware)
+
+    threadpool_limits(1, "blas")  # our matrices are small, and BLAS's idle threads spin on cores that we need
+    hardware = choose_hardware(settings.device, announce, warn)
+    loaded = choose_net(settings.depth_model, hardware, announce, warn)
+    if hardware.is_gpu:
+        depth = [f"The depth net runs on {loaded.runtime}.", *loaded.passed_over] if loaded else []
+        listener(Notice(" ".join([f"Fitting on {hardware.name}.", *depth])))
+    warm_up(announce)
     settings = replace(
         settings,
         max_size=settings.max_size or hardware.max_size,
         max_splats=settings.max_splats or hardware.max_splats,
     )
+    net, depth_model = (loaded.net, settings.depth_model or DEFAULT_MODEL) if loaded else (None, NO_MODEL)
     return Toolkit(settings, hardware, net, depth_model, warnings, time.perf_counter() - start)
 
 
-def _load_net(name: str, listener: Listener) -> DepthNet:
-    path = find_model(name, lambda: listener(Preparing(f"Downloading the depth model {name}, once")))
-    listener(Preparing("Loading the depth model"))
+def choose_hardware(device: Device, announce: Callable[[str], None], warn: Callable[[str], None]) -> Hardware:
+    """A GPU that was asked for and fails is an error. One that was merely found is a warning."""
+    if device is not Device.CPU and hardwares.has_nvidia_gpu():
+        try:
+            return _proven(hardwares.cuda(announce))
+        except UserError as error:
+            if device is Device.CUDA:
+                raise UserError(f"The NVIDIA GPU cannot be used. {error}") from error
+            warn(f"Fitting on the CPU, since the NVIDIA GPU cannot be used. {error}")
+    elif device is Device.CUDA:
+        raise UserError("--device cuda needs an NVIDIA GPU, and none is visible here. Leave it out to fit on the CPU.")
+    return hardwares.cpu()
+
+
+def choose_net(
+    name: str | None, hardware: Hardware, announce: Callable[[str], None], warn: Callable[[str], None]
+) -> LoadedNet | None:
+    """Likewise: a model that was named and fails is an error, and the default one a warning."""
     try:
-        net = DepthNet(OnnxRunner(path))
-        net.inverse_depth(np.zeros((48, 64, 3), np.uint8))
-    except Exception as error:  # ONNX Runtime's errors share no narrower base
-        raise UserError(f"The depth model {name} does not run: {' '.join(str(error).split())[:200]}") from error
-    return net
+        return None if name == NO_MODEL else load_net(name or DEFAULT_MODEL, hardware, announce)
+    except UserError as error:
+        if name:
+            raise
+        warn(f"{error} Depth is guided by colour alone.")
+        return None
 
 
-def _warm_up(hardware: Hardware) -> None:
-    backend, camera = hardware.make_backend(), Camera(32, 32, 32.0)
-    backend.append(
-        Gaussians(np.array([[0, 0, 4.0]]), np.zeros((1, 3)), np.ones((1, 4)), np.zeros(1), np.ones((1, 1, 3)))
-    )
-    backend.add_view(0, View(np.ones((32, 32, 4), np.uint8), np.ones((2, 2, 2), np.float32)))
-    backend.step(Step(0, camera, np.eye(4), np.ones((2, 3)), Rates(0, 0, 0, 0, 0, 0), depth_weight=1.0))
-    backend.keep(np.arange(len(backend.snapshot())))
+def warm_up(announce: Callable[[str], None]) -> None:
+    """Loads the CPU's kernels that a scan calls, or compiles them. A scan on a GPU calls them too."""
+    announce("Loading the kernels (the first run compiles them, in about a minute)")
+    from ..capture.tracking import tracker  # only here, so that `doctor` can tell of a missing pycolmap
+
+    trial(hardwares.cpu().make_backend)
+    tracker.warm_up()
+    StreamEncoder(max_splats=1)
+
+
+def _proven(gpu: Hardware) -> Hardware:
+    """Drivers and compilers vary, so at every start the GPU must find what the CPU finds."""
+    try:
+        found = trial(gpu.make_backend)
+    except Exception as error:  # whatever torch or gsplat raise, the CPU can still do the scan
+        raise UserError(f"A trial fit failed on it: {brief(error)}. For more, run tools/gpu_check.py.") from error
+    if wrong := disagreements(found, trial(hardwares.cpu().make_backend)):
+        raise UserError(f"A trial fit on it gave wrong {', '.join(wrong)}. For more, run tools/gpu_check.py.")
+    return gpu

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ...capture.errors import UserError
-from . import exporting, scanning, serving
+from . import doctor, exporting, scanning, serving
 
 app = typer.Typer(
     help="Walk around with a phone, and get a 3D Gaussian splat scene while you walk.",
@@ -14,12 +14,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (serving, scanning, exporting):
+for commands in (serving, scanning, exporting, doctor):
     app.add_typer(commands.app)
 
 
 def main() -> None:
     try:
-        app()
+        sys.exit(app(standalone_mode=False))
+    except typer.TyperException as error:  # a wrong flag, or no command at all
+        message = error.format_message()
+        sys.exit(message if len(sys.argv) == 1 else f"walksplat: {message}")
     except (UserError, OSError) as error:
         sys.exit(f"walksplat: {error}")
