@@ -14,8 +14,8 @@ from .toolkit import Toolkit
 
 @contextmanager
 def running(folder: ScanFolder, toolkit: Toolkit, state: State) -> Iterator[None]:
-    """Makes the caller the scan's writer. If the block fails, the scan says why, and whether it can be finished."""
-    was = folder.record()
+    """Makes the caller the scan's writer. If the block ends early, the scan says why, and whether it can be finished."""
+    was, problem = folder.record(), None
     with folder.writing():
         folder.update(
             state=state,
@@ -28,11 +28,13 @@ def running(folder: ScanFolder, toolkit: Toolkit, state: State) -> Iterator[None
         try:
             yield
         except BaseException as error:
-            kept = State.INTERRUPTED if any(folder.path.glob(f"{pictures.IMAGES}/*")) else State.FAILED
             problem = str(error) if isinstance(error, UserError | OSError) else repr(error)
-            with suppress(OSError):  # on a full disk; the scan then reads as interrupted by itself
-                folder.update(state=State.DONE if was.state is State.DONE else kept, problem=problem)
             raise
+        finally:
+            with suppress(OSError):  # on a full disk; the scan then reads as interrupted by itself
+                if folder.record().state.running:
+                    kept = State.INTERRUPTED if any(folder.path.glob(f"{pictures.IMAGES}/*")) else State.FAILED
+                    folder.update(state=State.DONE if was.state is State.DONE else kept, problem=problem)
 
 
 @contextmanager

@@ -76,7 +76,8 @@ class Scanner:
         """None once the scan has been stopped."""
         if self._stop.is_set():
             return None
-        frame = replace(self._conformer.conform(frame), held_out=self._toolkit.settings.holds_out(frame.index))
+        held_out = frame.held_out or self._toolkit.settings.holds_out(frame.index)
+        frame = replace(self._conformer.conform(frame), held_out=held_out)
         with timed(self._timings, "track"):
             tracked = self._tracker.track(frame)
         self._journal.add(frame, tracked)
@@ -85,6 +86,8 @@ class Scanner:
 
     def finish(self) -> ScanRecord:
         """Fits to the end and writes the scene. If the scan was stopped, it writes what there is."""
+        if not self._seconds:
+            raise UserError("No scene: no frame arrived.")
         self._folder.update(state=State.FINISHING, counts=Counts(frames=len(self._seconds)))
         self._listener(Finishing(0.0, None, self._splats()))
         with timed(self._timings, "adjust"):
@@ -134,8 +137,8 @@ class Scanner:
         return len(self._atlas.current.population) if self._atlas.current else 0
 
     def _why_no_scene(self) -> str:
-        if len(self._seconds) < 2:
-            return f"{'only one frame' if self._seconds else 'no frame'} arrived, and depth takes several."
+        if len(self._seconds) == 1:
+            return "there is only one frame, and depth takes several."
         advice = max(_WHY_NO_SCENE, key=lambda advice: self._advice[advice])
         return _WHY_NO_SCENE[advice] if 2 * self._advice[advice] >= len(self._seconds) else _NEVER_MOVED
 
@@ -158,10 +161,11 @@ def reconstruct(
     listener: Listener,
     *,
     realtime: bool = False,
+    previews: bool = False,
     stop: threading.Event | None = None,
 ) -> ScanRecord:
     """Runs a video or a folder of photos through the pipeline."""
-    with Scanner(folder, toolkit, listener, live=realtime, stop=stop) as scanner:
+    with Scanner(folder, toolkit, listener, live=realtime, previews=previews, stop=stop) as scanner:
         for frame in paced(source.frames(), toolkit.settings.holds_out) if realtime else source.frames():
             if scanner.add(frame) is None:
                 break

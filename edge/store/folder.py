@@ -12,8 +12,6 @@ from ...capture.arrays import Picture
 from ...capture.atomic import TEMPORARY_PREFIX, replacing
 from ...capture.errors import UserError
 from ...capture.keyframe import Keyframe
-from ...export.formats.ply import write_ply
-from ...models.gaussians import Gaussians
 from ..settings import Settings
 from . import pictures, results
 from .access import PRIVATE_FILE, PRIVATE_FOLDER, is_locked, locked
@@ -24,15 +22,14 @@ from .scan import Scan
 from .swap import SAVING, Swap
 
 RECORD = "scan.json"
-_CHECKPOINT = "checkpoint.ply"
 _WRITER_LOCK = ".writer.lock"
 _RECORD_LOCK = ".record.lock"
-_CONTENT = (*results.NAMES, JOURNAL, _CHECKPOINT)
+_CONTENT = (*results.NAMES, JOURNAL)
 _LOCK_TRIES, _LOCK_PAUSE_SECONDS = 10, 0.02
 
 
 class ScanFolder:
-    """Any process may read and `update`. The journal, checkpoints and `save` are for whoever is `writing()`."""
+    """Any process may read and `update`. The journal and `save` are for whoever is `writing()`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -132,12 +129,6 @@ class ScanFolder:
         """Starts the journal of a new scan."""
         return Journal(self.path)
 
-    def save_checkpoint(self, gaussians: Gaussians) -> None:
-        """Keeps the largest segment's Gaussians beside the journal. They must be in the journal's world."""
-        with replacing(self.path / _CHECKPOINT) as temporary:
-            write_ply(gaussians, temporary)
-            temporary.chmod(PRIVATE_FILE)
-
     def save(self, scan: Scan, thumbnail: Picture | None = None) -> None:
         """Replaces the journal or the earlier results, all at once or not at all, and updates the counts."""
         with self._swap.replacing() as staged:
@@ -172,10 +163,7 @@ class ScanFolder:
         state = read_record(self.path / RECORD).state
         if not (self.path / JOURNAL).exists():
             return results.read_results(self.path) if state is State.DONE or self._holds_results() else Scan([])
-        segments = replay(self.path).segments
-        if segments and (self.path / _CHECKPOINT).exists():
-            segments[0] = replace(segments[0], gaussians=results.read_scene(self.path / _CHECKPOINT))
-        return Scan(segments)
+        return replay(self.path)
 
     def _holds_results(self) -> bool:
         return (self.path / results.POSES).exists() or self.scene_path.exists()

@@ -1,6 +1,7 @@
 """What a back end does. It holds the Gaussians, their Adam moments and the views; it decides nothing."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Protocol
 
 from ...capture.arrays import Floats, Ints, Picture, Pose
@@ -56,6 +57,7 @@ class Step:
     exposure: Floats  # (2, 3): gain and offset for each channel
     rates: Rates
     background: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    max_colour: float = inf  # the step leaves no average colour above this, among those that it moves
     depth_weight: float = 0.0  # of the mean weighted L1 between the blended 1 / z and the view's prior
 
 

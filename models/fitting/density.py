@@ -55,10 +55,12 @@ def rebalance(population: Population, statistics: Statistics, pixels: int, budge
     population.keep(rows[_spatial_order(np.concatenate([gaussians.means[kept], second.means]))])
 
 
-def shed(population: Population, count: int) -> None:
-    """Drops the faintest Gaussians, so that `count` are left."""
+def shed(population: Population, count: int, cameras: Floats) -> None:
+    """Drops the Gaussians that look faintest from the nearest of `cameras` (N, 3), so that `count` are left."""
     gaussians = population.backend.snapshot()
-    worth = np.log(gaussians.opacities + 1e-9) + np.sort(gaussians.log_scales, axis=1)[:, 1:].sum(axis=1)
+    distances = KDTree(cameras).query(np.nan_to_num(gaussians.means))[0]
+    area = np.exp(np.sort(gaussians.log_scales, axis=1)[:, 1:].sum(axis=1))
+    worth = gaussians.opacities * area / (distances**2 + 1e-12)
     population.keep(np.sort(np.argsort(-worth, kind="stable")[:count]))
 
 

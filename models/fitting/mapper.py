@@ -34,16 +34,17 @@ class Mapper:
         self.max_splats = max_splats
         self._read_picture = read_picture
         self._random = np.random.default_rng(0)
+        self._round_steps = _ROUND_STEPS * hardware.effort
         self._steps_in_round = 0
 
     def add(self, keyframe: Keyframe, net: DepthNet | None) -> None:
         self.views.add(keyframe)
         with self._within_memory():
-            seeds = seed(self.backend, keyframe, self._read_picture(keyframe), net)
+            seeds = seed(self.backend, keyframe, self._read_picture(keyframe), net, self.max_splats)
             self.views.add(keyframe, seeds.inverse_depth)
             self.population.append(seeds.gaussians, keyframe.frame.index)
         if len(self.population) > self.max_splats:
-            density.shed(self.population, int(0.9 * self.max_splats))
+            self._shed(int(0.9 * self.max_splats))
 
     def resume(self, keyframes: Iterable[Keyframe], gaussians: Gaussians) -> None:
         """Takes up a scene that was fitted before."""
@@ -51,7 +52,7 @@ class Mapper:
             self.views.add(keyframe)
         self.population.append(gaussians)
         if len(self.population) > self.max_splats:
-            density.shed(self.population, self.max_splats)
+            self._shed(self.max_splats)
 
     def remove(self, keys: list[int]) -> None:
         """Takes out keyframes, and their Gaussians."""
@@ -83,7 +84,7 @@ class Mapper:
         for _ in range(steps):
             among = keys[-_RECENT:] if self._random.random() < _RECENT_SHARE else keys
             self._step(among[self._random.integers(len(among))], recipe.WALKING)
-            if self._steps_in_round >= _ROUND_STEPS:
+            if self._steps_in_round >= self._round_steps:
                 self._rebalance(lambda breadth: _WALKING_DENSITY * self._pixels() * breadth)
 
     def breadth(self) -> float:
@@ -108,7 +109,7 @@ class Mapper:
                     self.population.raise_degree(plan.degree)
                     degree = plan.degree
             self._step(key, recipe.finishing(now))
-            if now < recipe.GROW_UNTIL and self._steps_in_round >= _ROUND_STEPS:
+            if now < recipe.GROW_UNTIL and self._steps_in_round >= self._round_steps:
                 budget = np.interp(now, [start, recipe.GROW_UNTIL - 0.1], [start_count, end_count])
                 self._rebalance(lambda _: budget)
 
@@ -116,6 +117,10 @@ class Mapper:
         """Steps that add and remove nothing."""
         for stage, key in zip(stages, self._shuffled_keys(), strict=False):
             self._step(key, stage)
+
+    def _shed(self, count: int) -> None:
+        cameras = np.array([keyframe.world_from_camera[:3, 3] for keyframe in self.views.keyframes()])
+        density.shed(self.population, count, cameras)
 
     def _shuffled_keys(self) -> Iterator[int]:
         while True:
@@ -149,4 +154,4 @@ class Mapper:
         except MemoryError:
             self.views.shrink(_OUT_OF_MEMORY_CUT)
             self.max_splats = max(_FEWEST_SPLATS, int(_OUT_OF_MEMORY_CUT * len(self.population)))
-            density.shed(self.population, self.max_splats)
+            self._shed(self.max_splats)

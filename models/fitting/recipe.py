@@ -35,6 +35,7 @@ import json
 import os
 
 import typing
+
 K: typing.Any = dict(
     coarse=0.45,
     grown=0.7,
@@ -64,6 +65,7 @@ K: typing.Any = dict(
     dm=1.0,
     degree=-1,
     split=0.7,
+    maxc=1.0,
 )
 K.update(json.loads(os.environ.get("K", "{}")))
 

@@ -19,6 +19,7 @@ from .undistort import pinhole_for, undistorted
 from .views import typical_depth
 
 _CELLS_ACROSS = 640 // K["cell"]  # seeds along a picture's long side
+_VIEWS_IN_BUDGET = 6  # a small budget gets coarser seeds, so that it is not spent on the first few views
 _SIZE = 0.6  # of a seed, in cells
 _OPACITY_LOGIT = 0.5
 _EMPTY_ALPHA = 0.6
@@ -36,11 +37,12 @@ class Seeds:
     inverse_depth: Floats | None  # (h, w, 2): the prior, in units of the keyframe's typical depth, and its weight
 
 
-def seed(backend: Backend, keyframe: Keyframe, picture: Picture, net: DepthNet | None) -> Seeds:
+def seed(backend: Backend, keyframe: Keyframe, picture: Picture, net: DepthNet | None, max_splats: int) -> Seeds:
     if len(keyframe.anchor_depths) < MIN_ANCHORS:
         return Seeds(Gaussians.empty(), None)
     # Rendered at two pixels a cell, since the renderer's own blur would hide holes of one pixel.
-    shrink = max(1.0, max(picture.shape[:2]) / _CELLS_ACROSS / 2)
+    height, width = picture.shape[:2]
+    shrink = max(2, max(width, height) / _CELLS_ACROSS, np.sqrt(width * height * _VIEWS_IN_BUDGET / max_splats)) / 2
     whole = pinhole_for(keyframe.camera)
     grid = Camera(round(whole.width / shrink / 2), round(whole.height / shrink / 2), whole.focal / shrink / 2)
     fine = grid.resized(2 * grid.width, 2 * grid.height)

@@ -96,7 +96,7 @@ class Views:
         # The scene takes the average exposure, and each view keeps only its difference from that.
         exposure = _NEUTRAL + fitted.exposure - self._exposure_sum / len(self)
         pose = fitted.keyframe.world_from_camera
-        return Step(key, pinhole, pose, exposure, stage.rates, background, stage.depth_weight)
+        return Step(key, pinhole, pose, exposure, stage.rates, background, K["maxc"], stage.depth_weight)
 
     def learn(self, gradients: list[ViewGradient], stage: Stage) -> None:
         """Moves poses and exposures down their gradients. A view is met too seldom for momentum to help."""

@@ -149,6 +149,17 @@ def check_adam_moves_only_what_shows(make):
     assert not backend.take_statistics().visits.any()
 
 
+def check_colours_are_capped(make):
+    camera, gaussians = Camera(64, 48, 60), scene(50, 0)
+    backend = holding(make, gaussians)
+    backend.add_view(0, random_view(camera))
+    backend.step(Step(0, camera, POSE, NEUTRAL, STILL, max_colour=0.8))
+    shown = backend.take_statistics().visits[:, None] > 0
+    expected = np.where(shown, np.minimum(gaussians.colours, 0.8), gaussians.colours)
+    assert (expected != gaussians.colours).any()
+    np.testing.assert_allclose(backend.snapshot().colours, expected, atol=1e-6)
+
+
 def check_error_statistic(make):
     camera, gaussians = Camera(64, 48, 60), scene(50, 0)
     backend, view = holding(make, gaussians), random_view(camera)

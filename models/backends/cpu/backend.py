@@ -1,6 +1,6 @@
 """The CPU back end: project, bin, blend, compare, unblend, descend."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -13,6 +13,7 @@ from ....capture.arrays import Floats, Ints, Picture, Pose
 from ....capture.camera import Camera
 from ....capture.geometry import invert
 from ...gaussians import Gaussians
+from ...harmonics import DC
 from ..base import Render, Statistics, Step, View, ViewGradient
 from . import blending, descent, loss, unblending
 from . import layout as at
@@ -86,7 +87,7 @@ class CpuBackend:
             self._unblend(drawn, gradient),
             drawn.pose,
             drawn.lens,
-            np.array(astuple(step.rates), np.float32),
+            np.array([*vars(step.rates).values(), (step.max_colour - 0.5) / DC], np.float32),
             self._buffer("descent", (threads, *descent.SCRATCH_SHAPE)),
         )
         self._view_gradients.append(

@@ -11,7 +11,7 @@ from ..base import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON
 from . import layout as at
 from .algebra import Triple, add_to, cross, dot, load_triple, mix, plus, rotate, rotate_back, times
 from .compiler import claim, inline, parallel_kernel, worker
-from .lanes import WIDTH, Lanes, absolute, any_greater, fill, if_greater, load, sqrt, store, total, transpose
+from .lanes import WIDTH, Lanes, absolute, any_greater, fill, if_greater, load, smaller, sqrt, store, total, transpose
 from .projection import (
     GROUPS_PER_JOB,
     Footprint,
@@ -151,6 +151,8 @@ def _descend_group(
         if_greater(rgb[2], 0.0, d_rgb[2], 0.0),
     )
     damping = _adam_triple(values, moments, at.SH, times(d_colour, DC), fill(rates[4]), pace)
+    for field in range(at.SH, at.SH + 3 * WIDTH, WIDTH):
+        store(values, field, smaller(load(values, field), if_greater(shown, 0.0, rates[6], np.inf)))
     if higher_count(values):
         direction, nearness = view_direction(pose, seen.centre)
         move = times((d_colour[0] * damping[0], d_colour[1] * damping[1], d_colour[2] * damping[2]), -rates[5])
@@ -235,7 +237,7 @@ def descend(
     rates: Floats,
     scratches: Floats,
 ) -> Floats:
-    """`rates` are in the order of `Rates`. Returns rows that sum to the pose's gradient."""
+    """`rates` are those of `Rates`, then the first harmonic's limit. Returns rows that sum to the pose's gradient."""
     tickets, found = np.empty(1, np.int64), np.empty((-(-len(groups) // GROUPS_PER_JOB), 6))
     tickets[0] = 0
     for thread in prange(len(scratches)):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.scans import assert_same_scan, gaussians_of, segment_of, small_scan
+from support.scans import assert_same_scan, segment_of, small_scan
 from walksplat.capture.errors import UserError
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.edge.store.record import State
@@ -18,7 +18,7 @@ from walksplat.edge.store.scan import Scan
 FORMAT_1 = Path(__file__).parent / "format-1"
 READ_FILES = [
     *(f"done/{name}" for name in ("scan.json", "poses.json", "scene.ply", "images/000003.jpg")),
-    *(f"interrupted/{name}" for name in ("journal.jsonl", "checkpoint.ply")),
+    "interrupted/journal.jsonl",
 ]
 ODD_VALUES = [b"NaN", b"Infinity", b"1e999", b"1e300", b"1e-320", b"-1", b"0", b"null", b'"x"', b"[]", b"9" * 30]
 
@@ -30,7 +30,7 @@ def test_format_1_opens_and_nothing_is_written():
     assert (record.state, record.settings.holdout, record.scale, record.crop.max) == (State.DONE, 8, 0.5, (1, 1, 1))
     assert_same_scan(done.load(), small_scan())
     assert interrupted.record().state is State.INTERRUPTED
-    assert_same_scan(interrupted.load(), Scan([segment_of(range(5), 0, gaussians_of())]))
+    assert_same_scan(interrupted.load(), Scan([segment_of(range(5))]))
     assert sorted(FORMAT_1.rglob("*")) == before
 
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.scans import gaussians_of, small_scan, write_journal
+from support.scans import small_scan, write_journal
 from walksplat.capture.errors import UserError
 from walksplat.edge.settings import Settings
 from walksplat.edge.store.folder import ScanFolder
@@ -67,7 +67,6 @@ def test_only_the_owner_can_read_a_scan(folder):
 
     with folder.writing():
         write_journal(folder, 4)
-        folder.save_checkpoint(gaussians_of())
         assert not exposed()
         folder.save(small_scan())
     assert not exposed()

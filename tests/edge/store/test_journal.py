@@ -11,7 +11,6 @@ from support.scans import (
     CAMERA,
     assert_same_scan,
     frame_at,
-    gaussians_of,
     keyframe_at,
     pose_at,
     segment_of,
@@ -131,9 +130,3 @@ def test_numpys_numbers_and_a_stray_infinite_anchor_are_taken(folder):
         journal.add(replace(frame_at(3), index=np.int64(3)), Tracked(None, camera, keyframes=[keyframe]))
     (loaded,) = folder.load().segments[0].keyframes
     assert (loaded.camera, len(loaded.anchors)) == (camera, 18)
-
-
-def test_a_checkpoint_comes_back_with_the_journal(folder):
-    write_journal(folder, 5)
-    folder.save_checkpoint(gaussians_of())
-    assert_same_scan(folder.load(), Scan([segment_of(range(5), 0, gaussians_of())]))

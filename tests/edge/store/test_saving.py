@@ -81,13 +81,12 @@ def test_the_trajectory_is_world_from_camera(finished):
 
 def test_a_save_drops_the_journal_and_thinned_pictures_and_encodes_none_twice(folder):
     write_journal(folder, 9)
-    folder.save_checkpoint(gaussians_of())
     original = folder.keyframe_path(3).read_bytes()
     for images in (True, False):
         (segment,) = folder.load(images).segments
         folder.save(Scan([replace(segment, keyframes=segment.keyframes[-2:])]))
     assert names(folder.path / "images") == ["000003.jpg", "000006.jpg"]
-    assert not {"journal.jsonl", "checkpoint.ply", ".saving"} & set(names(folder.path))
+    assert not {"journal.jsonl", ".saving"} & set(names(folder.path))
     assert folder.keyframe_path(3).read_bytes() == original
     with Image.open(folder.keyframe_path(3)) as picture:
         assert all(key.startswith("jfif") for key in picture.info)

@@ -1,0 +1,103 @@
+"""walksplat from Python: feed frames, get poses and Gaussians, load and save. See docs/api.md."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from ..capture.arrays import Floats, Picture, Pose
+from ..capture.errors import UserError
+from ..capture.frame import Frame
+from ..export.formats.writers import write_splats
+from ..export.options import Crop, ExportOptions
+from ..models.gaussians import Gaussians
+from .events import Event, Preview
+from .exporting import export_scene, load_scene
+from .pipeline import Scanner
+from .settings import Device, Quality, Settings
+from .store.folder import ScanFolder
+from .store.scan import Segment
+from .toolkit import prepare
+
+__all__ = [
+    "Device",
+    "ExportOptions",
+    "Gaussians",
+    "Quality",
+    "Segment",
+    "Session",
+    "Settings",
+    "UserError",
+    "export",
+    "load",
+    "load_scan",
+    "save",
+    "scan",
+]
+
+_DEFAULT_RATE = 30
+
+
+class Session:
+    """A scan in progress, made by `scan`."""
+
+    def __init__(self, folder: ScanFolder, settings: Settings, live: bool) -> None:
+        self.gaussians = Gaussians.empty()  # the scene so far, at most about half a second old
+        self._folder, self._frames = folder, 0
+        toolkit = prepare(settings, self._listen)
+        self._scanner = Scanner(
+            ScanFolder.create(folder.path, toolkit.settings), toolkit, self._listen, live=live, previews=True
+        )
+
+    def add(self, picture: Picture, seconds: float | None = None, up: Floats | None = None) -> Pose | None:
+        """Takes an RGB picture (H, W, 3) of uint8. Returns its world_from_camera so far, or None if it has none yet."""
+        if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] != 3:
+            raise UserError(f"A picture must be uint8 RGB of shape (H, W, 3), not {picture.dtype} {picture.shape}.")
+        seconds = self._frames / _DEFAULT_RATE if seconds is None else seconds
+        # A copy, because cameras' drivers fill the same buffer again while the tracker still holds it.
+        tracking = self._scanner.add(Frame(self._frames, seconds, picture.copy(), None if up is None else np.array(up)))
+        self._frames += 1
+        return tracking.world_from_camera if tracking else None
+
+    def finish(self) -> Segment:
+        """Fits to the end, writes the scan folder, and returns the scene with its final poses."""
+        self._scanner.finish()
+        return load_scan(self._folder.path)
+
+    def _listen(self, event: Event) -> None:
+        if isinstance(event, Preview):
+            self.gaussians = event.gaussians
+
+
+@contextmanager
+def scan(folder: str | PathLike[str], settings: Settings | None = None, *, live: bool = False) -> Iterator[Session]:
+    """Starts a scan. With `live`, fitting takes what time there is, so `add` never waits for it."""
+    ScanFolder(Path(folder)).check_vacant()
+    session = Session(ScanFolder(Path(folder)), settings or Settings(), live)
+    with session._scanner:
+        yield session
+
+
+def load_scan(folder: str | PathLike[str]) -> Segment:
+    """A scan's Gaussians, trajectory and keyframes. The keyframes' pictures stay on disk."""
+    segments = ScanFolder.open(Path(folder)).load(images=False).segments
+    if not segments:
+        raise UserError(f"{folder} holds no posed frame.")
+    return segments[0]
+
+
+def load(source: str | PathLike[str]) -> Gaussians:
+    """From a scan folder or a splat file, uncropped, in scene.ply's axes and units."""
+    return load_scene(Path(source), ExportOptions(crop=Crop.NONE)).gaussians
+
+
+def save(gaussians: Gaussians, path: str | PathLike[str]) -> None:
+    """In the format that the extension names."""
+    write_splats(gaussians, Path(path))
+
+
+def export(source: str | PathLike[str], output: str | PathLike[str], options: ExportOptions | None = None) -> None:
+    """As `walksplat export` does, with the scan's scale and crop."""
+    export_scene(Path(source), Path(output), options or ExportOptions())

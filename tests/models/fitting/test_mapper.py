@@ -1,0 +1,158 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from support.backend_suite import psnr
+from support.walks import TINY, orbit_walk
+from walksplat.capture.geometry import Similarity, make_pose
+from walksplat.capture.keyframe import Correction, Tracked
+from walksplat.models.backends import hardware
+from walksplat.models.backends.cpu.backend import CpuBackend
+from walksplat.models.fitting import recipe
+from walksplat.models.fitting.atlas import Atlas
+from walksplat.models.fitting.following import follow
+from walksplat.models.fitting.mapper import Mapper
+
+WALK = orbit_walk(32, 50, camera=TINY)
+BETWEEN = [5, 15, 25]  # never keyframes
+
+
+@pytest.fixture(scope="module")
+def keyframes():
+    return WALK.keyframes(2)
+
+
+def make_mapper(first_id=0, max_splats=20_000, **changes):
+    return Mapper(replace(hardware.cpu(), **changes), max_splats, lambda keyframe: keyframe.frame.image, first_id)
+
+
+def fitted(keyframes, steps=500, mapper=None):
+    mapper = mapper or make_mapper()
+    for keyframe in keyframes:
+        mapper.add(keyframe, None)
+        mapper.fit_walking(4)
+    mapper.finish(recipe.BALANCED, mapper.breadth(), np.linspace(0, 1, steps))
+    return mapper
+
+
+def score(mapper, poses=WALK.poses):
+    return np.mean([psnr(mapper.backend.render(TINY, poses[i]).colour, WALK.frame(i).image / 255) for i in BETWEEN])
+
+
+def painted(keyframe, image, **changes):
+    return replace(keyframe, frame=replace(keyframe.frame, image=image.clip(0, 255).astype(np.uint8)), **changes)
+
+
+@pytest.fixture(scope="module")
+def clean(keyframes):
+    return fitted(keyframes)
+
+
+def test_new_views_look_right_and_solid(clean):
+    assert score(clean) > 23
+    assert clean.backend.render(TINY, WALK.poses[15]).alpha.mean() > 0.98
+    assert clean.backend.snapshot().degree == 3
+
+
+def test_colours_stay_within_what_8_bit_viewers_can_blend(clean):
+    assert clean.backend.snapshot().colours.max() < 1.001
+
+
+def test_the_budget_is_hard_and_the_subject_keeps_its_share(keyframes):
+    class Watched(CpuBackend):
+        def step(self, step):
+            assert len(self) <= 1000
+            super().step(step)
+
+    mapper = fitted(keyframes, mapper=make_mapper(max_splats=1000, make_backend=Watched))
+    near, found = WALK.depth(15) < 2, mapper.backend.render(TINY, WALK.poses[15]).depth
+    assert np.median(np.abs(found / WALK.depth(15) - 1)[near]) < 0.1
+
+
+def test_ids_stay_with_their_gaussians(keyframes):
+    mapper = fitted(keyframes, steps=0)
+    before = dict(zip(mapper.population.ids, mapper.backend.snapshot().means, strict=True))
+    mapper.fit_walking(110)
+    after = dict(zip(mapper.population.ids, mapper.backend.snapshot().means, strict=True))
+    assert len(after) == len(mapper.population) and after.keys() - before.keys()
+    assert min(after.keys() - before.keys()) > max(before)
+    assert np.median([np.linalg.norm(after[key] - before[key]) for key in after.keys() & before.keys()]) < 0.1
+
+
+def test_corrected_keyframes_carry_their_gaussians(keyframes):
+    mapper, move = fitted(keyframes, steps=0), Similarity(Rotation.random(rng=1).as_matrix(), np.ones(3), 1.7)
+    before = mapper.backend.render(TINY, WALK.poses[15]).colour
+    mapper.correct({k.frame.index: Correction(0, move.pose(k.world_from_camera), 1.7) for k in keyframes}, TINY)
+    assert psnr(mapper.backend.render(TINY, move.pose(WALK.poses[15])).colour, before) > 60
+
+
+def test_a_joining_segment_is_not_doubled(keyframes):
+    atlas, away = Atlas(make_mapper), Similarity(translation=np.array([5.0, 0, 0]))
+    atlas.apply(Tracked(None, TINY, keyframes=keyframes[::2]), None)
+    alone = len(atlas.current.population)
+    apart = [replace(k, segment=1, world_from_camera=away.pose(k.world_from_camera)) for k in keyframes[1::2]]
+    atlas.apply(Tracked(None, TINY, keyframes=apart), None)
+    assert len(atlas.mappers[0].population) == alone
+    assert not set(atlas.mappers[0].population.ids) & set(atlas.mappers[1].population.ids)
+    atlas.apply(
+        Tracked(None, TINY, corrections={k.frame.index: Correction(0, k.world_from_camera) for k in keyframes[1::2]}),
+        None,
+    )
+    assert list(atlas.mappers) == [0] and len(atlas.current.views) == len(keyframes)
+    assert len(atlas.current.population) < 1.3 * alone
+
+
+def test_an_exposure_swing_does_not_reach_the_scene(keyframes, clean):
+    gains = np.where(np.arange(len(keyframes)) % 4 < 2, 0.85, 1.15)
+    swung = [painted(k, k.frame.image * gain) for k, gain in zip(keyframes, gains, strict=True)]
+    assert score(fitted(swung)) > score(clean) - 0.7
+
+
+def test_what_moved_leaves_no_ghost(keyframes):
+    moving = np.zeros((TINY.height, TINY.width), bool)
+    moving[40:80, 60:100] = True
+    haunted = [
+        painted(k, np.where(moving[..., None], [255, 0, 255], k.frame.image), moving=moving[::4, ::4])
+        for k in keyframes[:9]
+    ]
+    colours = fitted(haunted + keyframes[9:], steps=200).backend.snapshot().colours
+    assert not np.any(np.linalg.norm(colours - [1, 0, 1], axis=1) < 0.15)
+
+
+def test_a_wrong_pose_is_pulled_back(keyframes):
+    truth, nudge = keyframes[8].world_from_camera, make_pose(Rotation.from_rotvec([0, 0.004, 0]).as_matrix(), 0)
+    mapper = fitted([*keyframes[:8], replace(keyframes[8], world_from_camera=truth @ nudge), *keyframes[9:]])
+    found = mapper.views[keyframes[8].frame.index]
+    pixels = TINY.project((keyframes[8].anchors - found.world_from_camera[:3, 3]) @ found.world_from_camera[:3, :3])
+    assert np.median(np.linalg.norm(pixels - keyframes[8].anchor_pixels, axis=1)) < 0.5 * 0.004 * TINY.focal
+
+
+def test_frames_between_keyframes_follow_them():
+    poses = dict(enumerate(WALK.poses[:5]))
+    after = {0: poses[0], 4: make_pose(np.eye(3), [0.4, 0, 0]) @ poses[4]}
+    moved = follow(poses, {0: poses[0], 4: poses[4]}, after)
+    np.testing.assert_allclose([moved[i][0, 3] - poses[i][0, 3] for i in poses], [0, 0.1, 0.2, 0.3, 0.4], atol=1e-9)
+
+
+def test_few_pictures_in_memory_give_the_same_scene(keyframes):
+    class Watched(CpuBackend):
+        def add_view(self, key, view):
+            super().add_view(key, view)
+            assert sum(planes.nbytes for planes, _ in self._views.values()) <= 250_000
+
+    tight = fitted(keyframes, 60, make_mapper(view_bytes=240_000, make_backend=Watched))
+    np.testing.assert_array_equal(tight.backend.snapshot().means, fitted(keyframes, 60).backend.snapshot().means)
+
+
+def test_running_out_of_memory_lowers_the_budget_and_keeps_the_scan(keyframes):
+    class Small(CpuBackend):
+        def append(self, gaussians):
+            if len(self) + len(gaussians) > 4500:
+                raise MemoryError
+            super().append(gaussians)
+
+    mapper = fitted(keyframes, mapper=make_mapper(make_backend=Small))
+    assert mapper.max_splats < 4500 and len(mapper.population) == len(mapper.backend)
+    assert score(mapper) > 19
