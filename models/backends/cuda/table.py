@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ....capture.arrays import Floats, Ints
 from ...gaussians import Gaussians
+from ...harmonics import DC
 from ..base import ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON
 from .memory import fetch, on_host, raises_memory_error, send
 
@@ -54,6 +55,10 @@ class Table:
         denominators = torch.sqrt(second, out=gradient).add_(ADAM_EPSILON)
         self["values"].addcdiv_(moves, denominators, value=-1)
         return denominators[:, _COLOUR]
+
+    def cap_colours(self, limit: float, shown: Tensor) -> None:
+        colours = self["values"][:, _COLOUR]
+        colours.lerp_(colours.clamp(max=(limit - 0.5) / DC), shown)
 
     def append(self, gaussians: Gaussians) -> None:
         start, end = self.count, self.count + len(gaussians)

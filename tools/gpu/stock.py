@@ -1,0 +1,95 @@
+"""The rival: gsplat's `rasterization` and `DefaultStrategy` from sparse points, at the usual 3DGS step sizes.
+
+It borrows our SSIM. gsplat's examples take theirs from another CUDA extension, which is faster.
+"""
+
+import gsplat
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from scipy.special import logit
+
+from ...capture.arrays import Floats
+from ...capture.geometry import invert
+from ...capture.keyframe import Keyframe
+from ...models.backends.cuda.loss import Comparer
+from ...models.backends.cuda.memory import fetch, on_host
+from ...models.backends.cuda.splats import intrinsics
+from ...models.fitting.undistort import pinhole_for, undistorted
+from ...models.gaussians import Gaussians
+from ...models.harmonics import DC, MAX_DEGREE
+
+STEPS = 7000
+_RATES = {"means": 1.6e-4, "scales": 5e-3, "quats": 1e-3, "opacities": 5e-2, "sh0": 2.5e-3, "shN": 2.5e-3 / 20}
+_LAST_MEANS_RATE = 0.01  # of the first
+_STEPS_PER_DEGREE = 1000
+
+
+def fit(keyframes: list[Keyframe], device: str, steps: int = STEPS) -> Gaussians:
+    """With fewer steps the whole schedule shrinks alike."""
+    pace, camera = steps / STEPS, pinhole_for(keyframes[0].camera)
+    photos = [torch.tensor(undistorted(each.frame.image, each, camera), device=device) for each in keyframes]
+    poses = on_host([invert(each.world_from_camera) for each in keyframes]).to(device)
+    lens, compare = on_host(intrinsics(camera)[None]).to(device), Comparer(torch.device(device))
+    eyes = np.array([each.world_from_camera[:3, 3] for each in keyframes])
+    extent = 1.1 * float(np.linalg.norm(eyes - eyes.mean(axis=0), axis=1).max())
+
+    splats = {name: torch.nn.Parameter(on_host(array).to(device)) for name, array in _sparse_start(keyframes).items()}
+    rates = _RATES | {"means": _RATES["means"] * extent}
+    optimisers = {name: torch.optim.Adam([splats[name]], rate, eps=1e-15) for name, rate in rates.items()}
+    strategy = gsplat.DefaultStrategy()
+    strategy.refine_start_iter = round(strategy.refine_start_iter * pace)
+    strategy.refine_every = max(2, round(strategy.refine_every * pace))
+    strategy.refine_stop_iter = (
+        steps - strategy.refine_every
+    )  # so that it does not end on a split
+    state, random = strategy.initialize_state(scene_scale=extent), np.random.default_rng(0)
+    order = np.concatenate([random.permutation(len(keyframes)) for _ in range(0, steps, len(keyframes))])
+
+    for step, view in enumerate(order[:steps].tolist()):
+        pictures, _, found = gsplat.rasterization(
+            splats["means"],
+            splats["quats"],
+            splats["scales"].exp(),
+            splats["opacities"].sigmoid(),
+            torch.cat([splats["sh0"], splats["shN"]], dim=1),
+            poses[view : view + 1],
+            lens,
+            camera.width,
+            camera.height,
+            sh_degree=min(int(step / pace / _STEPS_PER_DEGREE), MAX_DEGREE),
+            packed=False,
+        )
+        strategy.step_pre_backward(splats, optimisers, state, step, found)
+        photo, weight = (photos[view].permute(2, 0, 1) / 255).split(3)
+        picture = pictures.squeeze(0).permute(2, 0, 1) * weight
+        picture.backward(compare(picture.detach(), photo * weight).gradient / picture.numel())
+        for optimiser in optimisers.values():
+            optimiser.step()
+            optimiser.zero_grad()
+        optimisers["means"].param_groups[0]["lr"] *= _LAST_MEANS_RATE ** (1 / steps)
+        strategy.step_post_backward(splats, optimisers, state, step, found, packed=False)
+
+    *shape, first, higher = (fetch(splats[name]) for name in _RATES)
+    means, log_scales, quaternions, opacity_logits = shape
+    return Gaussians(means, log_scales, quaternions, opacity_logits, np.concatenate([first, higher], axis=1))
+
+
+def _sparse_start(keyframes: list[Keyframe]) -> dict[str, Floats]:
+    points, colours = np.concatenate([each.anchors for each in keyframes]), []
+    for each in keyframes:
+        x, y = each.anchor_pixels.clip(0, 2 * each.camera.centre - 1).astype(int).T
+        colours.append(each.frame.image[y, x] / 255)
+    # A sparse model lists a point once, however many keyframes saw it.
+    cell = np.median(np.concatenate([each.anchor_depths / each.camera.focal for each in keyframes]))
+    single = np.unique(np.round(points / cell), axis=0, return_index=True)[1]
+    points, count = points[single], len(single)
+    spacing = np.sqrt(np.mean(KDTree(points).query(points, 4)[0][:, 1:] ** 2, axis=1))
+    return {
+        "means": points,
+        "scales": np.log(spacing)[:, None].repeat(3, axis=1),
+        "quats": np.random.default_rng(0).random((count, 4)),
+        "opacities": np.full(count, logit(0.1)),
+        "sh0": (np.concatenate(colours)[single, None] - 0.5) / DC,
+        "shN": np.zeros((count, 15, 3)),
+    }
