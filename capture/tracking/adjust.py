@@ -12,6 +12,7 @@ _WINDOW_ITERATIONS = 4
 _LOSS_PIXELS, _STRAINED_PIXELS = 1.0, 5.0
 _OUTLIER = 2.5  # times the loss's scale
 _MIN_SURE = 10
+_SURE_PRIOR = 1e-3  # the share of its prior that a known depth keeps: more would slow the whole map's bending
 
 
 def adjust_around(atlas: Atlas, node: Node) -> None:
@@ -52,7 +53,7 @@ def _adjust(atlas: Atlas, free: list[Node], fixed: list[Node], iterations: int, 
     order, ids = order[wanted[which[order]]], ids[wanted]
     hosts, points = atlas.landmarks["host"][ids], atlas.points(ids)
     # The prior only keeps a depth that nothing measures where it was.
-    priors = np.stack([points.points[:, 2], atlas.nearness[hosts] ** -2], axis=1)
+    priors = np.stack([points.points[:, 2], np.where(points.sure, _SURE_PRIOR, 1) / atlas.nearness[hosts] ** 2], axis=1)
     bundle, variances = Bundle(
         atlas.camera,
         np.linalg.inv(atlas.poses[numbers]),
@@ -78,10 +79,7 @@ def _adjust(atlas: Atlas, free: list[Node], fixed: list[Node], iterations: int, 
     for node in free:
         _measure_nearness(atlas, node)
     if lens:
-        atlas.camera = bundle.camera
-        for node in nodes:
-            lone = (atlas.landmarks["sightings"][node.ids] == 1) & (atlas.landmarks["host"][node.ids] == node.number)
-            atlas.landmarks["point"][node.ids[lone], :2] = atlas.camera.rays(node.pixels[lone])[:, :2]
+        atlas.refocus(bundle.camera, nodes)
 
 
 def _store_points(atlas: Atlas, ids: Ints, bundle: Bundle) -> None:

@@ -152,6 +152,14 @@ class Atlas:
         counts = np.bincount(owners[shared], minlength=len(nodes))
         return [(nodes[i], int(counts[i])) for i in np.argsort(-counts, kind="stable") if counts[i]]
 
+    def refocus(self, camera: Camera, nodes: list[Node], everything: bool = False) -> None:
+        """Take a better lens, and aim the landmarks again that only their hosts have seen, or all of them."""
+        self.camera = camera
+        for node in nodes:
+            its = self.landmarks[node.ids]
+            stale = (its["host"] == node.number) & (everything | (its["sightings"] == 1))
+            self.landmarks["point"][node.ids[stale], :2] = camera.rays(node.pixels[stale])[:, :2]
+
     def carry(self, moves: Iterable[tuple[Node, Similarity]]) -> None:
         """Move keyframes, each with the landmarks that it hosts."""
         scales = np.ones(len(self.nodes))

@@ -10,12 +10,13 @@ from ..arrays import Floats, Ints, Pose
 from ..camera import Camera
 from ..geometry import invert, make_pose, normalised
 from .atlas import Points
-from .bundle import Bundle
+from .bundle import Bundle, FocalPrior
 from .resection import INLIER_PIXELS, epipolar_motion, locate, triangulate
 
 MIN_SHARED = 25
 _ENOUGH_PARALLAX, _AMPLE_PARALLAX = 0.005, 0.02  # median, after the best pure turn, over the long side
 _FOCAL_FACTORS = (0.45, 0.55, 0.66, 0.76, 0.87, 1.15, 1.32, 1.55, 1.9)
+_FOCAL_STARTS = (1.0, 0.55)
 _CLEARLY_WORSE = 1.25  # ratio of costs
 
 
@@ -23,6 +24,7 @@ _CLEARLY_WORSE = 1.25  # ratio of costs
 class Start:
     """In the first picture's axes, at a median depth of one."""
 
+    camera: Camera
     first_from_last: Pose
     inverse_depths: Floats
     variances: Floats
@@ -40,8 +42,13 @@ def best_turn(camera: Camera, first: Floats, last: Floats) -> tuple[Pose, Floats
     return make_pose(turn, np.zeros(3)), errors
 
 
-def bootstrap(camera: Camera, first: Floats, between: list[tuple[Ints, Floats]], last: Floats) -> Start | None:
-    """Depths from the same points' pixels in two pictures. Pictures between them (rows, pixels) settle ambiguities."""
+def bootstrap(
+    camera: Camera, prior: FocalPrior | None, first: Floats, between: list[tuple[Ints, Floats]], last: Floats
+) -> Start | None:
+    """Depths from the same points' pixels in two pictures. Pictures between them (rows, pixels) settle ambiguities.
+
+    With a prior, the lens is solved too, from several starts: the wrong focal length can turn the depths inside out.
+    """
     parallax = np.inf
     for factor in (1.0, *_FOCAL_FACTORS):  # With the wrong focal length, a turn looks like parallax.
         errors = best_turn(replace(camera, focal=camera.focal * factor), first, last)[1]
@@ -49,7 +56,8 @@ def bootstrap(camera: Camera, first: Floats, between: list[tuple[Ints, Floats]],
         if parallax < _ENOUGH_PARALLAX:
             return None
     seen = [(np.arange(len(last)), last), *between, (np.arange(len(first)), first)]
-    solved = [_solve(camera, motion, seen) for motion in _motions(camera, first, last)]
+    lenses = [replace(camera, focal=camera.focal * factor) for factor in (_FOCAL_STARTS if prior else (1.0,))]
+    solved = [_solve(lens, prior, motion, seen) for lens in lenses for motion in _motions(lens, first, last)]
     ranked = sorted((result for result in solved if result), key=lambda result: result[0].cost())
     if not ranked:
         return None
@@ -66,7 +74,7 @@ def bootstrap(camera: Camera, first: Floats, between: list[tuple[Ints, Floats]],
     first_from_last = invert(best.poses[0])
     first_from_last[:3, 3] *= nearness
     inverse_depths = np.where(fits, np.maximum(best.points[:, 2], 0) / nearness, 1)
-    return Start(first_from_last, inverse_depths, np.where(fits, variances / nearness**2, 1))
+    return Start(best.camera, first_from_last, inverse_depths, np.where(fits, variances / nearness**2, 1))
 
 
 def _motions(camera: Camera, first: Floats, last: Floats) -> Iterator[Pose]:
@@ -82,7 +90,9 @@ def _motions(camera: Camera, first: Floats, last: Floats) -> Iterator[Pose]:
                 yield make_pose(turn, shift.ravel())
 
 
-def _solve(camera: Camera, motion: Pose, seen: list[tuple[Ints, Floats]]) -> tuple[Bundle, Floats] | None:
+def _solve(
+    camera: Camera, prior: FocalPrior | None, motion: Pose, seen: list[tuple[Ints, Floats]]
+) -> tuple[Bundle, Floats] | None:
     rays = camera.rays(seen[-1][1])
     inverse_depths = triangulate(motion, rays, camera.rays(seen[0][1])[:, :2])
     nearness = np.median(inverse_depths)
@@ -102,8 +112,9 @@ def _solve(camera: Camera, motion: Pose, seen: list[tuple[Ints, Floats]]) -> tup
         len(poses),
         hosts,
         points,
-        np.tile([1.0, 0.1], (len(rays), 1)),
+        np.tile([1.0, 0.01], (len(rays), 1)),
         np.concatenate([[0], np.cumsum(np.bincount(which))]),
         np.repeat(np.arange(len(seen)), [len(rows) for rows, _ in seen])[order],
         np.concatenate([pixels for _, pixels in seen]).astype(np.float64)[order],
+        prior,
     ).solved(12)

@@ -14,6 +14,7 @@ from . import equations
 
 _DENSE_CAMERAS = 250  # beyond this many, a sparse factorisation is quicker
 _CONVERGED = 1e-3  # relative fall in cost
+_CORRECTIONS = 3
 _FIXED = 1e15  # the weight of a prior that may not be left
 _RADIAL_WEIGHT = 1 / 0.02**2
 _FOCAL_RANGE = (0.25, 4.0)  # over the long side
@@ -65,6 +66,12 @@ class Bundle:
         for _ in range(iterations):
             trial, variances = best._stepped(block_of, pairs, damping)
             trial_cost = trial.cost()
+            # Focal length trades against shape along a curved valley. A long step leaves its floor: go back down.
+            for _ in range(_CORRECTIONS if self.focal_prior else 0):
+                if trial_cost > cost:
+                    settled = replace(trial, focal_prior=None)._stepped(block_of, pairs, damping)[0]
+                    trial = replace(settled, focal_prior=self.focal_prior)
+                    trial_cost = trial.cost()
             if not trial_cost <= cost:
                 damping = max(damping * 30, 1e-4)
                 continue

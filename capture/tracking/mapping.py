@@ -13,6 +13,7 @@ from .tracks import Tracks, search
 _GROWTH = 1.4  # the whole map and the lens are adjusted whenever the map has grown by this factor,
 _SETTLED = 70  # until it has this many keyframes,
 _ADJUSTABLE = 400  # and after a loop, until it has this many
+_STEADY_FOCAL = 0.1
 _PLACE_MOTION = 0.2  # between the keyframes that are described, to be recognised later
 _MIN_VOTES = 1.0
 _LINKED = 15  # shared landmarks that make two keyframes neighbours
@@ -51,8 +52,9 @@ class Mapping:
                     adjust_all(atlas, 4, strained=True)
             self._remember(node)
         if self._next_overhaul <= size <= _SETTLED:
+            focal = atlas.camera.focal
             adjust_all(atlas, 8)
-            self._next_overhaul = size * _GROWTH
+            self._next_overhaul = size * _GROWTH if abs(atlas.camera.focal / focal - 1) < _STEADY_FOCAL else size
         return self.replenish(node, tracks[np.isin(tracks.ids, node.ids)])
 
     def replenish(self, node: Node, tracks: Tracks) -> Tracks:

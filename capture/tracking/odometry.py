@@ -191,7 +191,8 @@ class Odometry:
             _, rows, its = np.intersect1d(ids, self.sightings[index].ids, True, True)
             if len(rows) >= MIN_SHARED:
                 between.append((rows, self.sightings[index].pixels[its]))
-        if start := bootstrap(atlas.camera, before, between, after):
+        if start := bootstrap(atlas.camera, None if atlas.segments else atlas.focal_prior, before, between, after):
+            atlas.refocus(start.camera, self._fresh_nodes, everything=True)
             atlas.landmarks["point"][ids, 2], atlas.landmarks["variance"][ids] = start.inverse_depths, start.variances
             for node in self._fresh_nodes[self._fresh_nodes.index(first) + 1 :]:
                 fix = refine(atlas.camera, atlas.points(node.ids), node.pixels, atlas.pose(node), rough=True)

@@ -16,8 +16,8 @@ from .shot import Shot
 
 _LONG_SIDES = (400, 640)  # frames outside this range are resized for tracking
 _MAX_UNPOSED = 32  # frames kept for another try at the end
-_USUAL_FOCAL = 0.85  # over the long side: a phone's main camera
-_GUESS_WEIGHT, _EXIF_WEIGHT = 1 / 0.1**2, 1 / 0.02**2
+_USUAL_FOCAL = 0.78  # over the long side: a phone's main camera
+_GUESS_WEIGHT, _EXIF_WEIGHT = 1 / 0.15**2, 1 / 0.02**2
 
 
 class Tracker:
