@@ -16,15 +16,15 @@ from ..frame import Frame
 from .peer import describe, new_peer
 
 _CLOCK_RATE = 90_000
-# aiortc's own encoder stops at 3 Mbit/s and about 32 dB. These give about 40 dB for 2 ms a frame at 640 px.
+# aiortc's own encoder is clamped to a low bitrate. These are nearly the cheapest settings, at a constant quality.
 _X264 = {
     "preset": "ultrafast",
     "tune": "zerolatency",
-    "crf": "17",
+    "crf": "20",
     "threads": "1",
     "forced-idr": "1",
     # The rate cap keeps each frame under the 512 packets that aiortc can put together.
-    "x264-params": "subme=1:deblock=0,0:keyint=300:vbv-maxrate=16000:vbv-bufsize=3200",
+    "x264-params": "qcomp=1:subme=1:deblock=0,0:keyint=300:vbv-maxrate=16000:vbv-bufsize=3200",
 }
 _BT709, _SRGB_TRANSFER, _LIMITED_RANGE = 1, 13, 1  # FFmpeg's numbers
 

@@ -6,7 +6,6 @@ from aiortc.sdp import SessionDescription
 
 from ..errors import UserError
 
-_MAX_SECTIONS = 3  # video, sound and a data channel
 _CEILING_OVER_START = 4 / 3
 _FLOOR_OVER_START = 1 / 3  # the floor overrides aiortc's timid estimate, but weak Wi-Fi still needs room to back off
 
@@ -24,10 +23,11 @@ def checked_offer(offer: str) -> str:
         sections = SessionDescription.parse(offer).media
     except Exception as error:  # aiortc's parser lets assertion, index, key and value errors through
         raise MalformedOffer from error
-    if not sections:
+    if not any(section.dtls and section.dtls.fingerprints for section in sections):
         raise MalformedOffer
     videos = [section for section in sections if section.kind == "video"]
-    if len(videos) != 1 or videos[0].direction in ("recvonly", "inactive") or len(sections) > _MAX_SECTIONS:
+    kinds = [section.kind for section in sections]
+    if not videos or videos[0].direction in ("recvonly", "inactive") or len(set(kinds)) < len(kinds):
         raise UserError("The offer must send one video track, with at most one sound track and one data channel.")
     return offer
 

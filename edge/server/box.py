@@ -113,8 +113,8 @@ class Box:
             await self._stop(scan_id)
             await asyncio.to_thread(self.library.delete, scan_id)
             self._problems.pop(scan_id, None)
-        await self.streams.forget(scan_id)
-        await self.exports.forget(scan_id)
+        self.streams.forget(scan_id)
+        self.exports.forget(scan_id)
 
     async def aclose(self) -> None:
         """Saves what there is of every scan."""

@@ -37,7 +37,7 @@ def root_of(url: str) -> URL:
 
 
 def token_in(url: str) -> str | None:
-    return next(iter(parse_qs(URL(url).raw_fragment).get("token", [])), None)
+    return next(iter(parse_qs(url.partition("#")[2]).get("token", [])), None)
 
 
 @contextlib.asynccontextmanager

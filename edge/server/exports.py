@@ -12,7 +12,7 @@ from ...export.options import ExportOptions
 from ..store.folder import ScanFolder
 from . import limits
 from .child import call
-from .library import Library
+from .library import Library, NoSuchScan
 from .refusal import Refusal
 
 _KEPT_FILES = 6
@@ -33,15 +33,17 @@ class Exports:
             async with self._in_turn():
                 if key not in self._files:
                     self._files[key] = await self._make(self._library.source(scan_id), suffix, options)
+            if scan_id not in self._library:  # it was deleted meanwhile
+                self.forget(scan_id)
+                raise NoSuchScan
         self._files[key] = self._files.pop(key)
         while len(self._files) > _KEPT_FILES:
             self._files.pop(next(iter(self._files))).unlink()
         return self._files[key].open("rb")
 
-    async def forget(self, scan_id: str) -> None:
-        async with self._turn:  # one of its files may be in the making
-            for key in [key for key in self._files if key[0] == scan_id]:
-                self._files.pop(key).unlink()
+    def forget(self, scan_id: str) -> None:
+        for key in [key for key in self._files if key[0] == scan_id]:
+            self._files.pop(key).unlink()
 
     @contextlib.asynccontextmanager
     async def _in_turn(self) -> AsyncIterator[None]:

@@ -8,18 +8,19 @@ from typing import Any
 
 from ...capture.errors import UserError
 from ...export.stream.snapshot import snapshot_messages
-from ..events import Finishing, Listener, Notice, Preparing, Tracking
+from ..events import Event, Finishing, Listener, Notice, Preparing, Tracking
 from ..store.folder import ScanFolder
 from ..store.pictures import IMAGES
 from ..store.record import State
 from . import limits
 from .audience import Audience
-from .messages import Began, Ended, NoMoreFrames, Task
+from .messages import Began, Ended, Live, NoMoreFrames, Refine, Task, Upload
 from .phone import Phone
 from .problems import describe
 from .worker import Worker
 
 _WATCH_SECONDS = 0.25
+_DOING = {Live: "Scanning into", Upload: "Reconstructing an upload into", Refine: "Refining"}
 _WAITING = "The box is working on another scan. This one comes next."
 
 
@@ -56,7 +57,7 @@ class Job:
         if not self._queueing.cancelled():
             try:
                 with progress() as listener:
-                    await self._work(listener)
+                    await self._work(_forgiving(listener))
             finally:
                 self._turn.release()
 
@@ -92,6 +93,7 @@ class Job:
 
     async def _work(self, listener: Listener) -> None:
         self.audience.tell(problem=None)
+        listener(Notice(f"{_DOING[type(self._task)]} {self.folder.path}"))
         helpers: list[asyncio.Task[None]] = []
         try:
             await self._worker.warm_up(listener)
@@ -129,7 +131,11 @@ class Job:
 
     def _interrupt(self) -> None:
         self._worker.interrupt()
-        self._deadline = asyncio.get_running_loop().call_later(limits.SAVING_SECONDS, self._worker.kill)
+        self._deadline = asyncio.get_running_loop().call_later(limits.SAVING_SECONDS, self._kill)
+
+    def _kill(self) -> None:
+        self.problem = f"Saving took over {limits.SAVING_SECONDS:.0f} s, and was cut short. The keyframes are kept."
+        self._worker.kill()
 
     def _hand_over(self, phone: Phone) -> None:
         try:
@@ -143,12 +149,23 @@ class Job:
 
     async def _watch(self, phone: Phone, listener: Listener) -> None:
         while not phone.ended:
-            trouble = phone.trouble()
-            if trouble != self.audience.status["problem"]:
-                listener(Notice(trouble or "Video is arriving."))
-            self.audience.tell(video=phone.sending, received=phone.received, problem=trouble)
             if reason := phone.reason_to_end():
                 listener(Notice(reason))
                 self._warnings.append(reason)
                 await self.finish()
+                return
+            trouble = phone.trouble()
+            if trouble != self.audience.status["problem"]:
+                listener(Notice(trouble or "Video is arriving."))
+            self.audience.tell(video=phone.sending, received=phone.received, problem=trouble)
             await asyncio.sleep(_WATCH_SECONDS)
+
+
+def _forgiving(listener: Listener) -> Listener:
+    """A log on a full disk must not end the scan."""
+
+    def listen(event: Event) -> None:
+        with contextlib.suppress(OSError):
+            listener(event)
+
+    return listen

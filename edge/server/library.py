@@ -1,6 +1,6 @@
 """Which scans the server shows, and where they are. Only ids that pass through here become paths."""
 
-import contextlib
+import os
 import re
 import secrets
 import shutil
@@ -18,6 +18,11 @@ from .refusal import Refusal
 _ID = re.compile(r"[^./\x00-\x1f\ud800-\udfff][^/\x00-\x1f\ud800-\udfff]{0,62}")  # a folder's name, not hidden
 
 
+class NoSuchScan(Refusal):
+    def __init__(self) -> None:
+        super().__init__(HTTPStatus.NOT_FOUND, "There is no such scan. It may have been deleted.")
+
+
 class Library:
     """A data folder, with a scan in each of its folders. `scratch` holds uploads and exports for a while."""
 
@@ -27,17 +32,17 @@ class Library:
         self.scratch = scratch
         self._root = root
 
-    def folders(self) -> dict[str, ScanFolder]:
-        found = {}
-        for scan_id in self._ids():
-            with contextlib.suppress(Refusal):
-                found[scan_id] = self.folder(scan_id)
-        return found
+    def __contains__(self, scan_id: str) -> bool:
+        path = self._path(scan_id)
+        return path is not None and os.path.isfile(path / RECORD)  # noqa: PTH113 (Path's raises on a foreign folder)
+
+    def ids(self) -> list[str]:
+        return [path.name for path in self._root.iterdir() if path.name in self]
 
     def folder(self, scan_id: str) -> ScanFolder:
         path = self._path(scan_id)
-        if path is None or not (path / RECORD).is_file():
-            raise Refusal(HTTPStatus.NOT_FOUND, "There is no such scan. It may have been deleted.")
+        if path is None or scan_id not in self:
+            raise NoSuchScan
         return ScanFolder(path)
 
     def source(self, scan_id: str) -> Path:
@@ -64,9 +69,6 @@ class Library:
         if shutil.disk_usage(self.scratch).free < needed_bytes + limits.FREE_DISK_BYTES:
             raise Refusal(HTTPStatus.INSUFFICIENT_STORAGE, DISK_FULL)
 
-    def _ids(self) -> list[str]:
-        return [path.name for path in self._root.iterdir()]
-
     def _path(self, scan_id: str) -> Path | None:
         return self._root / scan_id if _ID.fullmatch(scan_id) and not (self._root / scan_id).is_symlink() else None
 
@@ -89,7 +91,7 @@ class OneScan(Library):
     def deletable(self, scan_id: str) -> ScanFolder:
         raise Refusal(HTTPStatus.FORBIDDEN, "This scan is only being viewed. Delete its folder on the box instead.")
 
-    def _ids(self) -> list[str]:
+    def ids(self) -> list[str]:
         return [self.ID]
 
     def _path(self, scan_id: str) -> Path | None:

@@ -17,4 +17,5 @@ NO_VIDEO_SECONDS = 5.0  # then the page and the log name the likely cause
 TAKEOVER_SECONDS = 10.0  # without video; then a new scan may take this one's place
 ABANDONED_SECONDS = 60.0  # without video; then the scan is finished with what it has
 STALLED_SECONDS = 60.0  # a viewer that takes nothing, or an upload that gives nothing, is then cut off
+ADDRESS_CHECK_SECONDS = 10.0
 SAVING_SECONDS = 20.0  # a worker that was told to stop is then killed

@@ -44,7 +44,8 @@ class Site:
         """Takes the port at once, so that a clash shows before the slow warm-up. Port 0 picks a free one."""
         self._host, self._token, self._credentials, self._own = host, token, credentials, own
         self._socket = _bound(host, port)
-        self._everywhere = ip_address(self._socket.getsockname()[0]).is_unspecified
+        address, self._port, *_ = self._socket.getsockname()
+        self._everywhere = ip_address(address).is_unspecified
         self._gate = Gate(token)
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) if own or host not in PLAIN_HOSTS else None
         self._hosts: list[str] = []
@@ -54,7 +55,7 @@ class Site:
     @property
     def url(self) -> str:
         scheme = "https" if self._tls else "http"
-        return str(URL.build(scheme=scheme, host=self._hosts[0], port=self._socket.getsockname()[1], path="/"))
+        return str(URL.build(scheme=scheme, host=self._hosts[0], port=self._port, path="/"))
 
     @property
     def link(self) -> str:
@@ -65,7 +66,7 @@ class Site:
         """Follows a change of address, and renews or reloads the certificate."""
         self._hosts = [*lan_addresses(), LOOPBACK, "localhost"] if self._everywhere else [self._host]
         if self._tls is None:
-            identity = port_identity(self._socket.getsockname()[1])
+            identity = port_identity(self._port)
         elif self._own:
             identity = load_certificate(self._tls, self._own.chain, self._own.key)
         else:

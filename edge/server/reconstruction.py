@@ -6,14 +6,14 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ...capture.errors import UserError
 from ...capture.frame import Frame
 from ...capture.sources.files import open_input
 from ...export.stream.encoder import StreamEncoder
 from ..events import Preparing
-from ..pipeline import Scanner, refine
+from ..pipeline import Scanner, reconstruct, refine
 from ..store.folder import ScanFolder
 from ..toolkit import Toolkit, prepare
 from .child import Channel
@@ -82,27 +82,19 @@ class _Reconstructor:
         folder = ScanFolder.open(task.folder)
         match task:
             case Live():
-                self._scan(folder, self._incoming(stop), reporter, stop, live=True)
+                with Scanner(folder, self._toolkit, reporter, live=True, previews=True, stop=stop) as scanner:
+                    for frame in self._incoming(stop):
+                        scanner.add(frame)
+                    scanner.finish()
             case Upload():
                 source = open_input(task.source, self._toolkit.max_size)
                 reporter.expected_frames = source.count
-                self._scan(folder, source.frames(), reporter, stop, live=False)
-                folder.update(warnings=folder.record().warnings + source.warnings)
+                reconstruct(source, folder, self._toolkit, reporter, previews=True, stop=stop)
             case Refine():
                 refine(folder, self._toolkit, reporter, previews=True, stop=stop)
 
-    def _scan(
-        self, folder: ScanFolder, frames: Iterable[Frame], reporter: Reporter, stop: threading.Event, live: bool
-    ) -> None:
-        with Scanner(folder, self._toolkit, reporter, live=live, previews=True, stop=stop) as scanner:
-            for frame in frames:
-                if stop.is_set():
-                    break
-                scanner.add(frame)
-            scanner.finish()
-
     def _incoming(self, stop: threading.Event) -> Iterator[Frame]:
-        while isinstance(message := self._server.receive(), Frame):
+        while isinstance(message := self._server.receive(), Frame) and not stop.is_set():
             yield message
-        if not isinstance(message, NoMoreFrames):  # the server is gone
+        if not isinstance(message, NoMoreFrames):  # stopped already, or the server is gone
             stop.set()

@@ -87,4 +87,4 @@ class Reporter:
                 )
                 caught_up = not messages
                 if messages:
-                    self._server.send(messages)
+                    self._server.send(messages + status_message(previewed=len(seen.path)))

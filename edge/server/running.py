@@ -16,14 +16,13 @@ from pathlib import Path
 from ...capture.errors import UserError
 from ..store.access import PRIVATE_FOLDER, locked
 from ..store.folder import ScanFolder
+from . import limits
 from .box import Box, Terminal
 from .credentials import Credentials, new_token
 from .invitation import invite, show_link
 from .library import Library, OneFile, OneScan
 from .listening import OwnCertificate, Site
 from .messages import Setup
-
-_REFRESH_SECONDS = 10.0
 
 logger = logging.getLogger(__name__)
 
@@ -82,12 +81,14 @@ async def _keep_inviting(site: Site, credentials: Credentials, data: Path) -> No
         try:
             await asyncio.to_thread(site.refresh)
             if site.link != link:
-                credentials.save_link(site.link)
-                invite(link := site.link, data)
+                try:
+                    credentials.save_link(link := site.link)
+                finally:  # even on a full disk, so that scans can be deleted from the phone
+                    invite(site.link, data)
         except (UserError, OSError) as error:
             if str(error) != trouble:
                 logger.warning(trouble := str(error))
-        await asyncio.sleep(_REFRESH_SECONDS)
+        await asyncio.sleep(limits.ADDRESS_CHECK_SECONDS)
 
 
 @contextlib.contextmanager

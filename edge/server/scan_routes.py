@@ -44,7 +44,7 @@ class ScanRoutes:
 
     async def _list(self, request: web.Request) -> web.Response:
         scans = []
-        for scan_id in await asyncio.to_thread(self._box.library.folders):
+        for scan_id in await asyncio.to_thread(self._box.library.ids):
             with contextlib.suppress(UserError, OSError):  # one damaged folder must not hide the others
                 scans.append(await self._box.describe(scan_id))
         return web.json_response(sorted(scans, key=lambda scan: scan["created"], reverse=True))

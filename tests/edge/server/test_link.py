@@ -1,0 +1,68 @@
+"""One sender and one receiver, with no server between."""
+
+import asyncio
+import queue
+import re
+import threading
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+from aiortc import RTCSessionDescription, VideoStreamTrack
+
+from support.phones import walk_pictures
+from walksplat.capture.frame import Frame
+from walksplat.capture.sources import peer
+from walksplat.capture.sources.outgoing import Outgoing
+from walksplat.capture.sources.video import to_picture
+from walksplat.capture.sources.webrtc import Link
+
+
+async def receive(link, count):
+    arrivals = asyncio.Queue()
+    link.deliver_to(arrivals.put_nowait)
+    return [to_picture((await arrivals.get()).picture, 640) for _ in range(count)]
+
+
+def test_pictures_arrive_sharp_and_true_in_colour_whatever_their_size():
+    red = np.full((65, 97, 3), (200, 40, 40), np.uint8)
+    pictures = [*walk_pictures()[:5], red]
+
+    async def exchange():
+        outgoing, link = Outgoing(), Link()
+        answer = await link.answer(await outgoing.offer("127.0.0.1"), ["127.0.0.1"], 6e6)
+        await outgoing.play(answer, (Frame(index, index / 30, picture) for index, picture in enumerate(pictures)))
+        arrived = await receive(link, len(pictures))
+        await asyncio.gather(outgoing.peer.close(), link.close())
+        return arrived
+
+    *walk, flat = asyncio.run(exchange())
+    grey = [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in (*walk, *pictures[:5])]
+    assert min(map(cv2.PSNR, grey[:5], grey[5:])) > 36
+    np.testing.assert_allclose(flat, red[:64, :96], atol=3)
+
+
+def test_h264_is_preferred_and_vp8_works():
+    async def exchange(offered):
+        sender, link = peer.new_peer(), Link()
+        sender.addTrack(VideoStreamTrack())
+        answer = await link.answer(offered(await peer.describe(sender, ["127.0.0.1"])), ["127.0.0.1"], 3e6)
+        await sender.setRemoteDescription(RTCSessionDescription(answer, "answer"))
+        await receive(link, 2)
+        await asyncio.gather(sender.close(), link.close())
+        payload_type, name = re.search(r"a=rtpmap:(\d+) (\w+)", answer).groups()
+        assert f"a=fmtp:{payload_type} x-google-start-bitrate=3000;" in answer
+        return name
+
+    assert asyncio.run(exchange(lambda offer: offer)) == "H264"
+    assert asyncio.run(exchange(lambda offer: offer.replace("H264", "AV1"))) == "VP8"
+
+
+def test_a_decoder_that_falls_behind_drops_its_backlog_and_asks_for_a_keyframe():
+    backlog, needs_keyframe, delivered = queue.Queue(), threading.Event(), []
+    for task in [(SimpleNamespace(mimeType="video/H264"), "never decoded")] * 200 + [None]:
+        backlog.put(task)
+    loop = SimpleNamespace(call_soon_threadsafe=lambda put, item: put(item))
+    peer._decode_video(loop, backlog, SimpleNamespace(put_nowait=delivered.append), needs_keyframe)
+    assert needs_keyframe.is_set()
+    assert delivered == [None]

@@ -1,0 +1,126 @@
+"""Whatever stops a scan, what was walked is kept, the cause is told, and the box carries on."""
+
+import os
+import resource
+import signal
+
+import pytest
+
+from support.phones import Phone
+from support.serving import Server, is_running, memory_mb, wait_until
+
+IMPATIENT = {"NO_VIDEO_SECONDS": 1.5, "TAKEOVER_SECONDS": 2, "ABANDONED_SECONDS": 4}
+
+
+@pytest.fixture(scope="module")
+def _own_server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server"), limits=IMPATIENT) as server:
+        yield server
+
+
+@pytest.fixture
+def box(_own_server):
+    if _own_server.process.poll() is not None:
+        _own_server.start()
+    yield _own_server
+    assert "Traceback" not in _own_server.log
+
+
+def walking(box):
+    phone = Phone(box)
+    phone.start()
+    phone.wait_for_more("keyframes", 5)
+    return phone
+
+
+def assert_can_be_finished(box, scan_id, keyframes):
+    box.wait_for_state(scan_id, "interrupted")
+    assert box.request("POST", f"/api/scans/{scan_id}/refine").status == 202
+    scan = box.wait_for_state(scan_id, "done")
+    assert scan["counts"]["keyframes"] >= keyframes
+    assert scan["problem"] is None
+
+
+def test_a_killed_worker_is_reported_and_replaced(box):
+    with walking(box) as phone:
+        stream = box.watch(phone.id)
+        keyframes = next(decoder.status["keyframes"] for decoder in stream if "keyframes" in decoder.status)
+        os.kill(box.worker_pid(), signal.SIGKILL)
+        *_, last = stream
+    assert last.status["state"] == "interrupted"
+    assert "signal 9" in last.status["problem"] == box.scan(phone.id)["problem"]
+    wait_until(lambda: "signal 9" in box.log)
+    assert_can_be_finished(box, phone.id, keyframes - 1)
+
+
+def test_a_worker_that_died_while_idle_is_replaced_for_the_next_scan(box):
+    os.kill(worker := box.worker_pid(), signal.SIGKILL)
+    wait_until(lambda: not is_running(worker))
+    with walking(box) as phone:
+        assert box.request("DELETE", f"/api/scans/{phone.id}").status == 204
+
+
+def test_a_disk_that_takes_no_more_is_reported_and_the_worker_carries_on(box):
+    worker = box.worker_pid()
+    usual = resource.prlimit(worker, resource.RLIMIT_FSIZE)
+    with walking(box) as phone:
+        resource.prlimit(worker, resource.RLIMIT_FSIZE, (100, usual[1]))
+        scan = box.wait_for_state(phone.id, "interrupted")
+    assert "could not read or write" in scan["problem"]
+    resource.prlimit(worker, resource.RLIMIT_FSIZE, usual)
+    assert_can_be_finished(box, phone.id, 4)
+    assert box.worker_pid() == worker
+
+
+def test_the_scan_of_a_vanished_phone_is_finished_by_itself(box):
+    with walking(box) as phone:
+        phone.loss = 1
+        scan = box.wait_for_state(phone.id, "done")
+    assert any("No video came" in warning for warning in scan["warnings"])
+
+
+def test_a_new_scan_replaces_a_silent_one_and_blocked_video_is_diagnosed(box):
+    with walking(box) as vanished, Phone(box) as blocked:
+        vanished.loss = 1
+        reply = wait_until(lambda: (reply := blocked.post()).status != 503 and reply)
+    assert box.scan(vanished.id)["state"] in ("interrupted", "done")  # done, if this machine is slower than the limit
+    assert (box.data / vanished.id / "scene.ply").exists()
+
+    scan_id = reply.headers["Location"].removeprefix("/whip/")
+    assert "firewall" in box.wait_for(scan_id, lambda scan: scan["problem"])["problem"]
+    assert box.request("DELETE", reply.headers["Location"]).status == 200
+    assert "firewall" in box.wait_for_state(scan_id, "failed")["problem"]
+    assert "firewall" in box.log
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
+def test_stopping_the_server_keeps_the_scan_and_leaves_no_worker(box, how):
+    with walking(box) as phone:
+        keyframes, worker = phone.progress("keyframes"), box.worker_pid()
+        if how == signal.SIGTERM:  # as systemd does
+            os.kill(worker, how)
+        assert box.stop(how) == (-how if how == signal.SIGKILL else 0)
+    wait_until(lambda: not is_running(worker), seconds=30)
+    assert "Traceback" not in box.log
+    assert how == signal.SIGKILL or (box.data / phone.id / "scene.ply").exists()
+    box.start()
+    assert_can_be_finished(box, phone.id, keyframes - 1)
+
+
+def test_scan_after_scan_holds_on_to_nothing(box):
+    def held():
+        pids = box.process.pid, box.worker_pid()
+        return [len(os.listdir(f"/proc/{pid}/fd")) for pid in pids], sum(map(memory_mb, pids))  # noqa: PTH208
+
+    def scan():
+        with Phone(box) as phone:
+            phone.start()
+            phone.wait_for_more("frames", 1)
+            assert box.request("DELETE", f"/api/scans/{phone.id}").status == 204
+
+    scan()
+    files, megabytes = held()
+    for _ in range(6):
+        scan()
+    wait_until(lambda: all(now <= before for now, before in zip(held()[0], files, strict=True)), seconds=30)
+    assert held()[1] < megabytes + 50
