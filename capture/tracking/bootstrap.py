@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ..arrays import Floats, Ints, Pose
 from ..camera import Camera
 from ..geometry import invert, make_pose, normalised
-from .atlas import Points
+from .atlas import Atlas, Node, Points
 from .bundle import Bundle, FocalPrior
 from .resection import INLIER_PIXELS, epipolar_motion, locate, triangulate
 
@@ -17,7 +18,8 @@ MIN_SHARED = 25
 _ENOUGH_PARALLAX, _AMPLE_PARALLAX = 0.005, 0.02  # median, after the best pure turn, over the long side
 _FOCAL_FACTORS = (0.45, 0.55, 0.66, 0.76, 0.87, 1.15, 1.32, 1.55, 1.9)
 _FOCAL_STARTS = (1.0, 0.55)
-_CLEARLY_WORSE = 1.25  # ratio of costs
+_GOOD_PIXELS = 0.5
+_CLEARLY_WORSE = 1.15  # ratio of misfits
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,13 @@ def bootstrap(
     seen = [(np.arange(len(last)), last), *between, (np.arange(len(first)), first)]
     lenses = [replace(camera, focal=camera.focal * factor) for factor in (_FOCAL_STARTS if prior else (1.0,))]
     solved = [_solve(lens, prior, motion, seen) for lens in lenses for motion in _motions(lens, first, last)]
-    ranked = sorted((result for result in solved if result), key=lambda result: result[0].cost())
+    ranked = sorted((result for result in solved if result), key=lambda result: _misfit(*result))
     if not ranked:
         return None
     best, variances = ranked[0]
     heading = normalised(best.poses[0, :3, 3])
-    rivals = [other for other, _ in ranked if normalised(other.poses[0, :3, 3]) @ heading < 0.95]
-    if rivals and rivals[0].cost() < _CLEARLY_WORSE * best.cost() and parallax < _AMPLE_PARALLAX:
+    rivals = [other for other in ranked if normalised(other[0].poses[0, :3, 3]) @ heading < 0.95]
+    if rivals and _misfit(*rivals[0]) < _CLEARLY_WORSE * _misfit(best, variances) and parallax < _AMPLE_PARALLAX:
         return None
     fits = np.maximum.reduceat(best.errors(), best.starts[:-1]) < INLIER_PIXELS
     measured = fits & (best.points[:, 2] > 4 * np.sqrt(variances))
@@ -75,6 +77,29 @@ def bootstrap(
     first_from_last[:3, 3] *= nearness
     inverse_depths = np.where(fits, np.maximum(best.points[:, 2], 0) / nearness, 1)
     return Start(best.camera, first_from_last, inverse_depths, np.where(fits, variances / nearness**2, 1))
+
+
+def apply_start(atlas: Atlas, start: Start, nodes: list[Node], first: Node, rows: Ints) -> None:
+    """Give depths to some rows of a keyframe's landmarks, and pose the others again, outwards from it."""
+    atlas.refocus(start.camera, nodes, everything=True)
+    ids = first.ids[rows]
+    atlas.landmarks["host"][ids], atlas.landmarks["variance"][ids] = first.number, start.variances
+    atlas.landmarks["point"][ids] = np.c_[atlas.camera.rays(first.pixels[rows])[:, :2], start.inverse_depths]
+    first.watchers.update(node.number for node in nodes)
+    at = nodes.index(first)
+    for inner, node in (*pairwise(nodes[at:]), *pairwise(nodes[at::-1])):
+        _, there, here = np.intersect1d(inner.ids, node.ids, True, True)
+        pose = atlas.pose(inner) @ best_turn(atlas.camera, inner.pixels[there], node.pixels[here])[0]
+        if (known := np.isin(node.ids, ids)).sum() >= MIN_SHARED:
+            pose = locate(atlas.camera, atlas.points(node.ids[known]), node.pixels[known], pose).world_from_camera
+        atlas.poses[node.number] = pose
+
+
+def _misfit(bundle: Bundle, variances: Floats) -> float:
+    """Unlike the cost, it is bounded for each point, so that the many good tracks decide and not the few bad."""
+    squared = np.maximum.reduceat(bundle.errors(), bundle.starts[:-1]) ** 2
+    squared += np.minimum(bundle.points[:, 2], 0) ** 2 / variances
+    return float(np.sum(squared / (squared + _GOOD_PIXELS**2)))
 
 
 def _motions(camera: Camera, first: Floats, last: Floats) -> Iterator[Pose]:
@@ -117,4 +142,5 @@ def _solve(
         np.repeat(np.arange(len(seen)), [len(rows) for rows, _ in seen])[order],
         np.concatenate([pixels for _, pixels in seen]).astype(np.float64)[order],
         prior,
+        _GOOD_PIXELS,
     ).solved(12)

@@ -8,10 +8,10 @@ import numpy as np
 from ..arrays import Floats, Pose
 from ..geometry import invert
 from .atlas import Atlas, Node, Sighting
-from .bootstrap import MIN_SHARED, best_turn, bootstrap
+from .bootstrap import MIN_SHARED, apply_start, best_turn, bootstrap
 from .features import match
 from .mapping import Mapping
-from .resection import locate, refine
+from .resection import locate
 from .shot import Shot
 from .tracks import Tracks, add_matched_landmarks, follow, leap
 
@@ -192,11 +192,7 @@ class Odometry:
             if len(rows) >= MIN_SHARED:
                 between.append((rows, self.sightings[index].pixels[its]))
         if start := bootstrap(atlas.camera, None if atlas.segments else atlas.focal_prior, before, between, after):
-            atlas.refocus(start.camera, self._fresh_nodes, everything=True)
-            atlas.landmarks["point"][ids, 2], atlas.landmarks["variance"][ids] = start.inverse_depths, start.variances
-            for node in self._fresh_nodes[self._fresh_nodes.index(first) + 1 :]:
-                fix = refine(atlas.camera, atlas.points(node.ids), node.pixels, atlas.pose(node), rough=True)
-                atlas.poses[node.number] = fix.world_from_camera
+            apply_start(atlas, start, self._fresh_nodes, first, in_first)
             self._mapping.open_segment(self._fresh_nodes)
             return self._promote(replace(held, pose=atlas.pose(first) @ start.first_from_last, stride=np.eye(4)))
         return self._promote(held) if len(tracks) < _KEYFRAME_SURVIVAL * held.tracks_at_node else held

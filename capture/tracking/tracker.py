@@ -73,7 +73,7 @@ class Tracker:
             del self._unposed[1::2]
 
     def _rescue(self) -> None:
-        """Work inwards from both ends of each gap. A frame is tried again only if one beside it has been posed since."""
+        """Work inwards from both ends of each gap. A frame is tried again once the next one has been posed."""
         waiting = {frame.index: (frame, shot) for frame, shot in self._unposed} if self._atlas.segments else {}
         due = list(waiting)
         while due:
