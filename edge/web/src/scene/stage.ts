@@ -4,6 +4,7 @@ import { SparkRenderer } from "@sparkjsdev/spark";
 import { Group, PerspectiveCamera, Quaternion, Scene, Vector3, WebGLRenderer } from "three";
 import type { Triple } from "../box/scans.ts";
 import { onAbort } from "../time.ts";
+import { Film, matchTheFit } from "./film.ts";
 
 /** Turns the box's axes (y down, z forward) into those of three.js (y up, z back), and back. */
 export const FLIP = new Quaternion(1, 0, 0, 0);
@@ -20,14 +21,15 @@ export class Stage {
   readonly camera = new PerspectiveCamera(60, 1, 0.01, 10_000);
   /** Holds what is in the box's axes, and stands it upright. */
   readonly world = new Group();
-  readonly spark = new SparkRenderer({
+  readonly spark: SparkRenderer = new SparkRenderer({
     renderer: this.renderer,
-    onDirty: () => this.invalidate(),
+    // What Spark changes while it draws is in that picture already.
+    onDirty: () => this.drawing || this.invalidate(),
     enableLod: false,
     accumExtSplats: true,
     sortRadial: false,
     blurAmount: 0,
-    maxStdDev: 3,
+    maxStdDev: Math.sqrt(2 * Math.log(255)),
     minAlpha: 1 / 255,
     maxPixelRadius: 8192,
     clipXY: 4,
@@ -40,6 +42,8 @@ export class Stage {
   fittedFocal: number | null = null;
   /** How long to rest after a picture, as a multiple of the time that it took. */
   rest = 0;
+  private readonly film = new Film(this.renderer);
+  private drawing = false;
   private stale = false;
   private scheduled = false;
   private lastDrawn = 0;
@@ -48,7 +52,7 @@ export class Stage {
     private readonly frame: HTMLElement,
     readonly signal: AbortSignal,
   ) {
-    lineariseAsFitted(this.spark);
+    matchTheFit(this.spark);
     this.scene.add(this.spark, this.world);
     this.setUp([0, -1, 0]);
     frame.prepend(this.canvas);
@@ -104,7 +108,9 @@ export class Stage {
     // The fit's blur is part of the scene, so it grows with the picture: without it, surfaces show holes.
     const focal = (this.camera.projectionMatrix.elements[5] * this.canvas.height) / 2;
     this.spark.preBlurAmount = FITTED_BLUR * Math.max(1, focal / (this.fittedFocal ?? focal)) ** 2;
-    this.renderer.render(this.scene, this.camera);
+    this.drawing = true;
+    this.film.expose(this.scene, this.camera);
+    this.drawing = false;
     for (const follow of this.afterDraw) follow();
   }
 
@@ -125,13 +131,4 @@ async function finished(gl: WebGL2RenderingContext): Promise<void> {
     await new Promise((wake) => setTimeout(wake, 4));
   }
   gl.deleteSync(fence);
-}
-
-/** The fit keeps splats whose centres lie outside the picture, and bounds their stretch. Spark would smear them. */
-function lineariseAsFitted(spark: SparkRenderer): void {
-  const unbounded = "vec2 J2 = -(J1 * viewCenter.xy) * invZ;";
-  const bounded = `
-    vec2 margin = 1.3 / vec2(projectionMatrix[0][0], projectionMatrix[1][1]);
-    vec2 J2 = -J1 * clamp(viewCenter.xy * invZ, -margin, margin);`;
-  spark.material.vertexShader = spark.material.vertexShader.replace(unbounded, bounded);
 }

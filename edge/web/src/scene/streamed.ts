@@ -12,12 +12,11 @@ const MAX_SPLATS = isMobile() ? 1_000_000 : 4_000_000;
 
 export class StreamedSplats {
   readonly cropping = new Cropping();
-  /** How much of the latest snapshot is here, from 0 to 1; null before there is one. */
-  arrived: number | null = null;
+  /** Whether all of the latest snapshot is here. */
+  whole = false;
   private shown?: SplatRows;
   /** The same as `shown`, except while a snapshot that will replace it is on its way. */
   private written?: SplatRows;
-  private announced = 0;
 
   constructor(private readonly stage: Stage) {
     stage.canvas.addEventListener("webglcontextrestored", () => this.redraw());
@@ -34,14 +33,13 @@ export class StreamedSplats {
     if (message.kind === "snapshot") {
       if (this.written !== this.shown) this.written?.dispose();
       this.written = new SplatRows(message.count, message.degree, MAX_SPLATS, this.cropping.modifier);
-      this.announced = message.count;
-      this.arrived = message.count ? 0 : 1;
+      this.whole = !message.count;
     } else {
       this.written?.apply(message.removed, message.splats);
-      this.arrived = message.awaited ? 1 - message.awaited / this.announced : 1;
+      this.whole = !message.awaited;
     }
     // A first scene draws as it comes. A later one waits until it is whole, or the picture would blink.
-    if (this.written && this.written !== this.shown && (!this.mesh || (this.arrived === 1 && !this.written.isEmpty))) {
+    if (this.written && this.written !== this.shown && (!this.mesh || (this.whole && !this.written.isEmpty))) {
       this.shown?.dispose();
       this.shown = this.written;
       this.stage.world.add(this.shown.mesh);

@@ -63,8 +63,9 @@ export class SceneView {
     return this.isLive && this.following;
   }
 
-  takeStatus(status: Status): void {
+  takeStatus(news: Status): void {
     const before = this.status;
+    const status = { ...before, ...news };
     this.status = status;
     const changed = (key: keyof Status) => JSON.stringify(status[key]) !== JSON.stringify(before[key]);
     if (status.camera) {
@@ -79,9 +80,9 @@ export class SceneView {
   }
 
   takeSplats(message: Exclude<Message, { kind: "status" }>): void {
-    const wasWhole = this.splats.arrived === 1;
+    const wasWhole = this.splats.whole;
     this.splats.take(message);
-    if (!this.placed || (!wasWhole && this.splats.arrived === 1)) this.aim();
+    if (!this.placed || (!wasWhole && this.splats.whole)) this.aim();
   }
 
   /** While live: see from the phone, or orbit freely. */

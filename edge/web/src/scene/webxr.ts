@@ -37,13 +37,15 @@ export async function placeInRoom(mesh: SplatMesh, lifeSize: boolean): Promise<v
   const reticle = new Mesh(new RingGeometry(0.06, 0.075, 48).rotateX(-Math.PI / 2), new MeshBasicMaterial());
   mesh.visible = false;
   scene.add(mesh, reticle);
-  life.signal.addEventListener("abort", () => mesh.dispose());
+  life.signal.addEventListener("abort", () => {
+    renderer.setAnimationLoop(null);
+    mesh.dispose();
+  });
   // Sorted by distance, splats hold still when the phone turns.
   Object.assign(spark, { sortRadial: true, preBlurAmount: 0.3 });
   renderer.xr.enabled = true;
   renderer.xr.setReferenceSpaceType("local");
   renderer.xr.setFramebufferScaleFactor(RESOLUTION);
-  await renderer.xr.setSession(session);
   const surfaces = await session.requestHitTestSource?.({ space: await session.requestReferenceSpace("viewer") });
 
   const place = () => {
@@ -65,6 +67,8 @@ export async function placeInRoom(mesh: SplatMesh, lifeSize: boolean): Promise<v
     else setText(hint, hit ? "Tap to place" : "Move the phone slowly over the floor or a table");
     renderer.render(scene, camera);
   });
+  // Only now: a loop that is set afterwards runs on the page's clock as well.
+  await renderer.xr.setSession(session);
 }
 
 function turnAndSize(surface: HTMLElement, mesh: SplatMesh): void {

@@ -1,14 +1,14 @@
 /** One scan, in whatever state: watched live, being processed, finished, interrupted or failed. */
 
-import { followScan, type Status } from "../box/feed.ts";
+import { type FeedListener, followScan, type Status } from "../box/feed.ts";
 import { hasStatus } from "../box/http.ts";
-import { finishScan, getScan, isRunning, refineScan, type Scan } from "../box/scans.ts";
-import { askForMotion } from "../capture/gravity.ts";
-import { captureOf, go, goInstead, LIBRARY, reopen } from "../routes.ts";
+import { getScan, isRunning, refineScan, type Scan } from "../box/scans.ts";
+import { go, goInstead, LIBRARY, reopen } from "../routes.ts";
 import { NO_WEBGL, SceneView } from "../scene/view.ts";
 import { within } from "../time.ts";
-import { button, iconButton } from "../ui/buttons.ts";
+import { type Action, button, iconButton } from "../ui/buttons.ts";
 import { type Child, div, element, fill, setText } from "../ui/dom.ts";
+import type { IconName } from "../ui/icons.ts";
 import { notice } from "../ui/notice.ts";
 import { Meter } from "../ui/sheet.ts";
 import { report, sentence } from "../ui/toast.ts";
@@ -16,9 +16,10 @@ import { STATE_NAMES, splatCount, timeLeft } from "../ui/words.ts";
 import { findAr } from "../viewer/ar.ts";
 import { crop } from "../viewer/crop.ts";
 import { offerDownloads } from "../viewer/downloads.ts";
-import { askToDelete, manage } from "../viewer/manage.ts";
+import { manage } from "../viewer/manage.ts";
 import { measure } from "../viewer/measure.ts";
 import { modeSwitch } from "../viewer/modes.ts";
+import { card, failedNotice, finishingCard, interruptedCard, pausedCard } from "../viewer/states.ts";
 import type { Workbench } from "../viewer/workbench.ts";
 
 export async function showViewer(main: HTMLElement, id: string, signal: AbortSignal): Promise<void> {
@@ -39,6 +40,7 @@ class Viewer {
   private readonly view: SceneView | null;
   private readonly modes: Child;
   private status: Status = {};
+  private streaming = true;
   private tool?: AbortController;
   /** What the panel was last filled for. */
   private filledFor = "";
@@ -66,15 +68,15 @@ class Viewer {
   }
 
   async follow(): Promise<void> {
-    const listener = {
-      status: (status: Status) => this.take(status),
-      splats: (message: Parameters<SceneView["takeSplats"]>[0]) => {
+    const listener: FeedListener = {
+      status: (status) => this.take(status),
+      splats: (message) => {
         this.view?.takeSplats(message);
         this.refresh();
       },
-      connected: (connected: boolean) =>
-        setText(this.banner, connected ? "" : "Lost touch with the box. Reconnecting…"),
+      connected: (connected) => setText(this.banner, connected ? "" : "Lost touch with the box. Reconnecting…"),
     };
+    this.streaming = true;
     try {
       await followScan(this.scan.id, listener, this.signal);
       await this.reread();
@@ -82,6 +84,8 @@ class Viewer {
       if (hasStatus(error, 404)) throw error;
       fill(this.banner, sentence(error), button("Try again", reopen));
     }
+    this.streaming = false;
+    this.refresh();
   }
 
   private take(status: Status): void {
@@ -99,84 +103,75 @@ class Viewer {
   }
 
   private refresh(): void {
-    const { name, state, scale, counts, read_only } = this.scan;
-    const { fraction, seconds_left, video, splats = counts.splats } = this.status;
+    const { name, state, problem, scale, counts, read_only } = this.scan;
+    const { fraction, seconds_left, splats = counts.splats } = this.status;
     const hasScene = Boolean(this.view?.splats.mesh);
-    const arrived = this.view?.splats.arrived ?? 0;
     const size = scale === null ? !read_only && "size is a guess" : "life-size";
-    const facts = [state !== "done" && STATE_NAMES[state], splats && splatCount(splats), state === "done" && size];
+    const facts = [
+      state !== "done" && STATE_NAMES[state],
+      state !== "failed" && splats && splatCount(splats),
+      state === "done" && size,
+    ];
     document.title = `${name} · walksplat`;
     setText(this.title, name);
     setText(this.subtitle, facts.filter(Boolean).join(" · "));
+    // The box may be this very computer, and needs the time more.
+    if (this.view) this.view.stage.rest = Number(isRunning(state));
     this.frame.classList.toggle("striped", state === "live");
     this.meter.set(fraction || null, seconds_left == null ? "" : timeLeft(seconds_left));
 
-    const situation = JSON.stringify([
-      state,
-      this.scan.problem,
-      hasScene,
-      state === "live" && video,
-      state === "done" && arrived === 1,
-    ]);
+    const situation = JSON.stringify([state, problem, hasScene, this.isPaused, this.streaming]);
     if (situation === this.filledFor || this.tool) return;
     this.filledFor = situation;
-    fill(this.middle, this.message(hasScene, arrived));
-    fill(this.panel, ...this.controls(hasScene, arrived));
+    fill(this.middle, this.message(hasScene));
+    fill(this.panel, ...this.controls(hasScene));
   }
 
-  private message(hasScene: boolean, arrived: number): Child {
-    const { state, problem } = this.scan;
-    if (state === "failed") {
-      const remove = button("Delete", () => askToDelete(this.scan, () => goInstead(LIBRARY)), "danger");
-      const home = button("Back to scans", () => goInstead(LIBRARY), "primary");
-      return notice("warning", "This scan failed", problem ?? "The box's log says why.", remove, home);
-    }
+  /** The scan is live, but its phone has gone quiet. A new one is given a few seconds, which `problem` marks. */
+  private get isPaused(): boolean {
+    const { state, video, frames, problem } = this.status;
+    return state === "live" && video === false && Boolean(frames || problem);
+  }
+
+  private message(hasScene: boolean): Child {
+    const { state } = this.scan;
+    if (state === "failed") return failedNotice(this.scan);
     if (!this.view) return notice("warning", "No 3D view", NO_WEBGL);
     if (hasScene) return null;
     if (state === "live") return notice("walk", "Waiting for the first steps", "The scene appears as the phone moves.");
-    return (isRunning(state) || arrived < 1) && div("spinner");
+    return this.streaming && div("spinner");
   }
 
-  private controls(hasScene: boolean, arrived: number): Child[] {
-    const { id, state, problem } = this.scan;
-    if (state === "done")
-      return [problem && card("That did not complete", problem), this.toolbar(hasScene && arrived === 1)];
-    if (state === "finishing") {
-      return [
-        div(
-          "card",
-          this.meter.element,
-          element("p", { className: "quiet" }, problem ?? "You can close this page. The box carries on."),
-        ),
-      ];
+  private controls(hasScene: boolean): Child[] {
+    const { scan } = this;
+    switch (scan.state) {
+      case "live":
+        return [this.isPaused ? pausedCard(scan) : hasScene && this.modes];
+      case "finishing":
+        return [finishingCard(scan, this.meter)];
+      case "interrupted":
+        return [!this.streaming && interruptedCard(scan, () => this.refine())];
+      case "done":
+        return [scan.problem && card("The last step did not complete", scan.problem), this.toolbar(hasScene)];
+      case "failed":
+        return [];
     }
-    if (state === "interrupted") {
-      const finish = button("Finish this scan", () => this.refine(), "primary");
-      return [card("This scan was interrupted", `${problem ?? ""} What was filmed is safe on the box.`, finish)];
-    }
-    if (state === "live" && this.status.video === false) {
-      const resume = () => {
-        void askForMotion();
-        goInstead(captureOf(id));
-      };
-      const choices = [button("Finish", () => finishScan(id)), button("Go on scanning", resume, "primary")];
-      return [card("No video is arriving", "Go on from this device, or finish with what there is.", ...choices)];
-    }
-    return [state === "live" && hasScene && this.modes];
   }
 
-  private toolbar(isWhole: boolean): HTMLElement {
-    const { showInAr, scan } = this;
-    const sceneTools = [button("Measure", () => this.use(measure), "tool", "measure")];
-    if (!scan.read_only) sceneTools.push(button("Crop", () => this.use(crop), "tool", "crop"));
-    for (const tool of sceneTools) tool.disabled = !isWhole;
+  private toolbar(hasScene: boolean): HTMLElement {
+    const { showInAr, streaming } = this;
+    const editable = !this.scan.read_only;
+    // The stream brings the subject, which the downloads and AR need too.
+    const tool = (label: string, picture: IconName, action: Action, usable = true) =>
+      Object.assign(button(label, action, "tool", picture), { disabled: streaming || !usable });
     return element(
       "nav",
       { className: "toolbar", ariaLabel: "Tools" },
-      ...sceneTools,
-      !scan.read_only && button("Improve", () => this.refine(), "tool", "improve"),
-      showInAr && button("View in AR", () => showInAr(this.scan), "tool", "ar"),
-      button("Download", () => offerDownloads(this.scan), "tool accent", "download"),
+      tool("Measure", "measure", () => this.use(measure), hasScene),
+      editable && tool("Crop", "crop", () => this.use(crop), hasScene),
+      editable && tool("Improve", "improve", () => this.refine()),
+      showInAr && tool("View in AR", "ar", () => showInAr(this.scan)),
+      tool("Download", "download", () => offerDownloads(this.scan)),
     );
   }
 
@@ -211,8 +206,4 @@ class Viewer {
   private applyCrop(): void {
     this.view?.setCrop(this.scan.crop && this.view.toStage(this.scan.crop));
   }
-}
-
-function card(title: string, text: string, ...choices: Child[]): HTMLElement {
-  return div("card", element("h2", {}, title), element("p", {}, text), div("row", ...choices));
 }

@@ -2,8 +2,8 @@
 
 import { BoxGeometry, EdgesGeometry, Vector2, Vector3 } from "three";
 import { changeScan } from "../box/scans.ts";
+import { Lines } from "../scene/lines.ts";
 import { onScreen, pin } from "../scene/screen.ts";
-import { lines } from "../scene/trail.ts";
 import { onAbort } from "../time.ts";
 import { button, iconButton } from "../ui/buttons.ts";
 import { div, element, fill } from "../ui/dom.ts";
@@ -24,6 +24,8 @@ const KEY_DIRECTIONS: Record<string, number> = { ArrowUp: 1, ArrowRight: 1, Arro
 const GHOST = 0.3;
 /** As a share of the first box's diagonal. */
 const STEP = 0.02;
+/** Steps by which the view is lowered. */
+const CLEAR_OF_PANEL = 8;
 /** A side seen head-on would otherwise shoot off at the least touch. */
 const MIN_PIXELS_PER_STEP = 2;
 
@@ -32,8 +34,8 @@ export function crop({ scan, view, panel, overlay, signal, close }: Workbench): 
   const stored = scan.crop ?? scan.subject;
   const box = stored ? view.toStage(stored) : view.bulk();
   const step = STEP * box.min.distanceTo(box.max);
-  const outline = lines(0xffffff);
-  outline.geometry = new EdgesGeometry(new BoxGeometry());
+  const outline = new Lines(0xffffff);
+  outline.geometry.fromEdgesGeometry(new EdgesGeometry(new BoxGeometry()));
   const size = element("p", { className: "quiet" });
 
   const middleOf = ({ axis, end }: Side) => Object.assign(box.getCenter(new Vector3()), { [axis]: box[end][axis] });
@@ -114,6 +116,9 @@ export function crop({ scan, view, panel, overlay, signal, close }: Workbench): 
   // From a corner, so that no handle hides another.
   const centre = box.getCenter(new Vector3());
   const { x, z } = stage.camera.position.clone().sub(centre);
-  view.navigation.overview(box, centre.add(new Vector3(x < 0 ? -0.7 : 0.7, 0, z < 0 ? -1 : 1)));
+  view.navigation.overview(
+    box.clone().translate(new Vector3(0, -CLEAR_OF_PANEL * step, 0)),
+    centre.add(new Vector3(x < 0 ? -0.7 : 0.7, 0, z < 0 ? -1 : 1)),
+  );
   changed();
 }

@@ -13,11 +13,11 @@ interface Format {
 }
 
 const SPLAT_FORMATS: Format[] = [
-  { extension: "spz", use: "Small. For Spark, Scaniverse and most viewers" },
-  { extension: "ply", use: "Full quality. For SuperSplat and other editors" },
-  { extension: "sog", use: "Smallest. For PlayCanvas and the web" },
-  { extension: "glb", use: "glTF splats. For 3D engines" },
-  { extension: "usdz", use: "OpenUSD splats. For USD tools" },
+  { extension: "spz", use: "Small, for most splat viewers" },
+  { extension: "ply", use: "Full quality, for editors like SuperSplat" },
+  { extension: "sog", use: "Compact, for PlayCanvas and the web" },
+  { extension: "glb", use: "For engines that read glTF splats" },
+  { extension: "usdz", use: "For tools that read OpenUSD splats" },
 ];
 const MESH_FORMATS: Format[] = [
   { extension: "glb", use: "For Blender, game engines and Android", mesh: true },
@@ -34,7 +34,7 @@ export function offerDownloads(scan: Scan): void {
     new Option("The whole scene", "none"),
     scan.subject && new Option("The subject alone", "subject"),
   );
-  const light = element("input", { type: "checkbox", role: "switch" });
+  const light = element("input", { type: "checkbox" });
 
   async function save({ extension, mesh }: Format): Promise<void> {
     const query: Query = area.selectedIndex ? { crop: area.value } : {};

@@ -76,7 +76,7 @@ function distanceForm(submit: (metres: number) => Promise<void>): HTMLFormElemen
     required: true,
     pattern: String.raw`\s*(?=.*[1-9])\d*[.,]?\d*\s*`,
     title: "A number above zero",
-    placeholder: "True distance",
+    placeholder: "Distance",
     ariaLabel: "True distance",
   });
   const unit = element("select", { ariaLabel: "Unit" }, ...Object.keys(METRES_IN).map((name) => new Option(name)));

@@ -1,0 +1,211 @@
+"""Scanning with the app, in Chromium, against a real box."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import NO_WEBGL, Tab, chromium, write_camera
+from support.serving import Server, wait_until
+from support.walks import orbit_walk
+from walksplat.export.formats import read_splats
+
+# Lets a test reach what the page keeps to itself: its connections, and what it says on them.
+SPY = """
+window.peers = [];
+window.said = [];
+window.RTCPeerConnection = class extends RTCPeerConnection {
+  constructor(options) { super(options); peers.push(this); }
+};
+const send = RTCDataChannel.prototype.send;
+RTCDataChannel.prototype.send = function (text) { said.push(text); send.call(this, text); };
+"""
+TRACK = "peers.at(-1).getSenders()[0].track"
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    pictures = [frame.image for frame in orbit_walk(count=60, degrees=45).frames()]
+    there_and_back = pictures + pictures[-2:0:-1]
+    with chromium(write_camera(there_and_back, tmp_path_factory.mktemp("camera") / "walk.y4m")) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def running_box(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("box")) as box:
+        yield box
+
+
+@pytest.fixture
+def box(running_box):
+    yield running_box
+    for scan in running_box.scans():
+        running_box.request("DELETE", f"/api/scans/{scan['id']}")
+
+
+def start(tab, box):
+    tab.press("Start scan")
+    expect(tab.button("Finish")).to_be_enabled()
+    (scan,) = box.scans()
+    return scan["id"]
+
+
+def wait_for_more_frames(box, scan_id):
+    received = box.scan(scan_id)["progress"]["received"]
+    box.wait_for(scan_id, lambda scan: scan["video"] and scan["progress"]["received"] > received + 5)
+
+
+def test_a_walk_becomes_a_scene(browser, box, tmp_path):
+    with Tab(browser, box.link) as tab:
+        scan_id = start(tab, box)
+        assert box.token not in tab.page.url
+        tab.wait_for_splats()
+        expect(tab.page.locator(".scene-leads")).to_be_visible()
+        assert tab.picture().std() > 10
+        assert int(tab.page.get_by_role("meter").get_attribute("aria-valuenow")) > 0
+        tab.press("Orbit")
+
+        with Tab(browser, box.link) as watcher:
+            watcher.page.get_by_role("link", name="Live").click()
+            watcher.wait_for_splats()
+        assert box.scan(scan_id)["state"] == "live"
+
+        tab.press("Finish")
+        expect(tab.button("Measure")).to_be_enabled()
+        tab.download("SPZ").save_as(tmp_path / "scene.spz")
+    scan = box.scan(scan_id)
+    assert scan["state"] == "done"
+    assert len(read_splats(tmp_path / "scene.spz")) == scan["counts"]["splats"] > 500
+
+
+def test_one_scan_outlasts_a_dropped_connection_a_stopped_camera_and_a_reload(browser, box):
+    with Tab(browser, box.link, script=SPY + NO_WEBGL) as tab:
+        scan_id = start(tab, box)
+        tab.sees(re.compile(r"\d.* splats"))
+        for count, mishap in enumerate(["peers.at(-1).close()", f"{TRACK}.stop()"], 2):
+            tab.page.evaluate(mishap)
+            tab.page.wait_for_function(f"peers.length >= {count} && peers.at(-1).connectionState == 'connected'")
+            wait_for_more_frames(box, scan_id)
+        tab.page.reload()
+        tab.page.wait_for_function("peers.at(-1)?.connectionState == 'connected'")
+        wait_for_more_frames(box, scan_id)
+        assert [scan["id"] for scan in box.scans()] == [scan_id]
+
+        tab.press("Discard")
+        tab.page.get_by_role("dialog").get_by_role("button", name="Discard").click()
+        tab.sees("Turn a short walk")
+        assert box.scans() == []
+
+
+def test_a_scan_that_was_left_can_be_taken_up_again(browser, box):
+    with Tab(browser, box.link, script=NO_WEBGL) as tab:
+        scan_id = start(tab, box)
+        tab.page.go_back()
+        tab.page.get_by_role("link", name="Live").click()
+        tab.press("Go on scanning")
+        expect(tab.page.locator(".shutter")).to_be_enabled()
+        wait_for_more_frames(box, scan_id)
+
+
+def test_advice_comes_from_the_tracker_and_shows_the_way_back(browser, box):
+    show_noise = f"""
+        const canvas = new OffscreenCanvas(320, 240), pen = canvas.getContext("2d");
+        const generator = new MediaStreamTrackGenerator("video"), writer = generator.writable.getWriter();
+        setInterval(() => {{
+          for (let tile = 0; tile < 300; tile++) {{
+            pen.fillStyle = `hsl(0 0% ${{(tile * tile * 37) % 101}}%)`;
+            pen.fillRect((tile % 20) * 16, Math.floor(tile / 20) * 16, 16, 16);
+          }}
+          writer.write(new VideoFrame(canvas, {{ timestamp: performance.now() * 1000 }}));
+        }}, 70);
+        window.camera = {TRACK};
+        peers.at(-1).getSenders()[0].replaceTrack(generator);
+    """
+    with Tab(browser, box.link, script=SPY + NO_WEBGL) as tab:
+        start(tab, box)
+        tab.sees(re.compile(r"\d.* splats"))
+        tab.page.evaluate(show_noise)
+        tab.sees("Lost track")
+        expect(tab.page.get_by_alt_text("The last view")).to_have_js_property("naturalWidth", 160)
+        tab.page.evaluate("camera.enabled = false; peers.at(-1).getSenders()[0].replaceTrack(camera)")
+        tab.sees("Too dark")
+
+
+def test_gravity_is_sent_in_the_axes_of_the_picture(browser, box):
+    holds = [  # beta, gamma, the screen's angle, up
+        (90, 0, 0, (0, -1, 0)),  # upright
+        (0, 0, 0, (0, 0, -1)),  # looking at the floor
+        (0, -90, 90, (0, -1, 0)),  # on its left side, and the page has turned with it
+        (0, -90, 0, (1, 0, 0)),  # the same, with rotation locked
+        (0, 90, 270, (0, -1, 0)),
+    ]
+    with Tab(browser, box.link, script=SPY + NO_WEBGL) as tab:
+        start(tab, box)
+        for beta, gamma, angle, up in holds:
+            tab.page.evaluate(
+                f"""Object.defineProperty(screen.orientation, "angle", {{ value: {angle}, configurable: true }});
+                dispatchEvent(new DeviceOrientationEvent("deviceorientation", {{ beta: {beta}, gamma: {gamma} }}));
+                said.length = 0"""
+            )
+            said = tab.page.wait_for_function("said.find((text) => text.includes('gravity'))").json_value()
+            np.testing.assert_allclose(json.loads(said)["up"], up, atol=1e-6)
+
+
+def test_a_denied_camera_says_what_to_do_and_starts_nothing(browser, box):
+    with Tab(browser, box.link, permissions=[]) as tab:
+        tab.press("Start scan")
+        tab.sees("Allow the camera for this page")
+        assert box.scans() == []
+
+
+def test_a_wrong_token_says_what_to_do(browser, box):
+    with Tab(browser, f"{box.url}/#token=wröng€") as tab:
+        tab.sees("Scan the QR code")
+        tab.page.get_by_label("Token").fill(box.token)
+        tab.press("Open")
+        expect(tab.button("Start scan")).to_be_visible()
+        tab.page.reload()
+        tab.sees("Turn a short walk")
+
+
+def test_a_busy_box_says_so(browser, box):
+    with Tab(browser, box.link, script=NO_WEBGL) as first, Tab(browser, box.link, script=NO_WEBGL) as second:
+        start(first, box)
+        second.press("Start scan")
+        second.sees("The box is busy")
+        second.sees("Try again when that one is done")
+        assert len(box.scans()) == 1
+
+
+def test_blocked_video_names_the_likely_cause(browser, box):
+    def hide_the_box(route):
+        answer = route.fetch()
+        route.fulfill(response=answer, body=re.sub(r"a=(end-of-)?candidate.*\n", "", answer.text()))
+
+    with Tab(browser, box.link, script=NO_WEBGL) as tab:
+        tab.page.route("**/whip*", hide_the_box)
+        start(tab, box)
+        tab.sees("firewall may block UDP")
+        wait_until(lambda: "firewall" in box.log)
+        tab.page.unroute_all(behavior="ignoreErrors")
+
+
+def test_an_absent_box_says_what_to_do(browser, box):
+    with Tab(browser, box.link) as tab:
+        tab.sees("Turn a short walk")
+        tab.context.set_offline(True)
+        tab.sees("The box does not answer")
+        tab.context.set_offline(False)
+        expect(tab.page.get_by_text("The box does not answer")).to_be_hidden()
+
+
+def test_the_lens_picker_shows_the_cameras_and_lets_go_of_them(browser, box):
+    with Tab(browser, box.link) as tab:
+        tab.press("Lens")
+        expect(tab.page.get_by_role("radio")).to_be_checked()
+        track = tab.page.evaluate_handle("document.querySelector('video').srcObject.getTracks()[0]")
+        tab.press("Done")
+        assert track.evaluate("track => track.readyState") == "ended"

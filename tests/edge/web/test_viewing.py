@@ -1,0 +1,238 @@
+"""The library and the viewer, in Chromium, against a real box that holds a fitted scan."""
+
+import re
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import NO_WEBGL, Tab, chromium, decode
+from support.needs import ROOT
+from support.serving import Server, wait_until
+from support.walks import orbit_walk
+from walksplat.capture.camera import Camera
+from walksplat.capture.geometry import look_at, transform
+from walksplat.edge.store.folder import ScanFolder
+from walksplat.export.formats import read_splats
+from walksplat.models.backends.cpu.backend import CpuBackend
+
+SETTINGS = ("--quality", "fast", "--depth-model", "none", "--max-size", "240", "--max-splats", "10000")
+QUICK_LOOK = "DOMTokenList.prototype.supports = (token) => token === 'ar';"
+# Meta's WebXR emulator, as a phone that looks at a floor a metre and a half away.
+WEBXR = """
+const device = new IWER.XRDevice({ ...IWER.metaQuest3, supportedFeatures: ["viewer", "local", "hit-test"] });
+device.installRuntime({ forceInstall: true });
+device.position.set(0, 0, 0);
+device.installSEM(class {
+  environmentCanvas = document.createElement("canvas");
+  render() {}
+  computeHitTestResults = () => [new Float32Array([1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, -0.3, -1.5, 1])];
+});
+XRSession.prototype.domOverlayState = { type: "screen" };
+"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def box(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("box"), settings=SETTINGS) as box:
+        yield box
+
+
+@pytest.fixture(scope="module")
+def uploaded(browser, box, tmp_path_factory):
+    """The folder of a scan that was made from a video in the gallery."""
+    video = tmp_path_factory.mktemp("gallery") / "Still life.mp4"
+    orbit_walk(count=60, degrees=120).write_video(video)
+    with Tab(browser, box.link, script=NO_WEBGL) as tab:
+        upload(tab, video)
+        tab.sees("You can close this page")
+    (scan,) = box.scans()
+    box.wait_for_state(scan["id"], "done")
+    return shutil.move(box.data / scan["id"], video.with_name("scan"))
+
+
+@pytest.fixture
+def scan(box, uploaded, request):
+    """A copy to change."""
+    folder = ScanFolder(shutil.copytree(uploaded, box.data / request.node.name[5:50]))
+    yield folder
+    box.request("DELETE", f"/api/scans/{folder.path.name}")
+
+
+def upload(tab, path):
+    with tab.page.expect_file_chooser() as chooser:
+        tab.press("Upload")
+    chooser.value.set_files(path)
+
+
+def viewer(browser, box, scan, **options):
+    return Tab(browser, f"{box.link}&scan={scan.path.name}", **options)
+
+
+def settle(tab):
+    expect(tab.button("Measure")).to_be_enabled()
+    tab.wait_for_splats(at_rest=True)
+
+
+def opening_view(box, scan, width, height):
+    """The viewer opens where the middle keyframe was, level, facing the subject, and takes in as much as it did."""
+    *_, stream = box.watch(scan.path.name)
+    keyframes = scan.load(images=False).segments[0].keyframes
+    middle, subject = keyframes[len(keyframes) // 2], stream.status["subject"]
+    lens = middle.camera
+    camera = Camera(width, height, lens.focal * np.sqrt(width * height / (lens.width * lens.height)))
+    pose = look_at(middle.world_from_camera[:3, 3], np.mean([subject["min"], subject["max"]], axis=0))
+    return camera, pose, stream.gaussians
+
+
+def render(gaussians, camera, pose):
+    backend = CpuBackend()
+    backend.append(gaussians)
+    return backend.render(camera, pose)
+
+
+def psnr(picture, render):
+    return -10 * np.log10(np.mean((picture / 255 - render.colour.clip(0, 1)) ** 2))
+
+
+def test_the_browser_draws_what_the_box_does(browser, box, scan):
+    with viewer(browser, box, scan, viewport={"width": 240, "height": 180}, is_mobile=False) as tab:
+        settle(tab)
+        picture = tab.picture()
+    camera, pose, streamed = opening_view(box, scan, 240, 180)
+    assert psnr(picture, render(streamed, camera, pose)) >= 48
+    assert psnr(picture, render(read_splats(scan.scene_path), camera, pose)) >= 38
+
+
+def test_two_taps_and_a_distance_set_the_size(browser, box, scan):
+    taps = np.array([[90, 290], [230, 300]])
+    with viewer(browser, box, scan) as tab:
+        settle(tab)
+        tab.sees("size is a guess")
+        tab.press("Measure")
+        for x, y in taps.tolist():
+            tab.page.touchscreen.tap(x, y)
+        tab.page.get_by_label("True distance").fill("1,5")
+        tab.page.get_by_label("Unit").select_option("ft")
+        tab.press("Set size")
+        tab.sees("· life-size")
+    camera, pose, streamed = opening_view(box, scan, 320, 560)
+    depths = render(streamed, camera, pose).depth[taps[:, 1], taps[:, 0]]
+    first, second = transform(pose, camera.rays(taps) * depths[:, None])
+    assert scan.record().scale * np.linalg.norm(first - second) == pytest.approx(1.5 * 0.3048, rel=0.1)
+
+
+def test_the_crop_box_follows_its_handles_and_trims_downloads(browser, box, scan, tmp_path):
+    *_, stream = box.watch(scan.path.name)
+    subject = stream.status["subject"]
+    with viewer(browser, box, scan) as tab:
+        settle(tab)
+        tab.press("Crop")
+        top = tab.page.get_by_role("slider", name="Top")
+        top.hover()
+        grip = top.bounding_box()
+        tab.page.mouse.down()
+        tab.page.mouse.move(grip["x"] + grip["width"] / 2, grip["y"] + grip["height"] / 2 + 25)
+        tab.page.mouse.up()
+        tab.page.get_by_role("slider", name="Right").press("ArrowRight")
+        tab.press("Save crop")
+        settle(tab)
+        assert not tab.picture()[:60].any()
+        tab.download("PLY").save_as(tmp_path / "cropped.ply")
+    crop = scan.record().crop
+    moved = np.round(np.subtract([crop.min, crop.max], [subject["min"], subject["max"]]), 6)
+    assert np.sign(moved).tolist() == [[0, 1, 0], [1, 0, 0]]  # y is down
+    means = read_splats(tmp_path / "cropped.ply").means
+    assert len(means) > 100 and (means > np.subtract(crop.min, 1e-5)).all() and (means < np.add(crop.max, 1e-5)).all()
+
+
+def test_every_format_downloads(browser, box, scan):
+    starts = {"SPZ": b"\x1f\x8b", "PLY": b"ply", "SOG": b"PK", "GLB For": b"glTF", "USDZ For": b"PK"}
+    with viewer(browser, box, scan, script=NO_WEBGL) as tab:
+        for choice, start in starts.items():
+            download = tab.download(re.compile(f"^{choice}"))
+            assert download.suggested_filename == f"Still life.{choice.split()[0].lower()}"
+            assert download.path().read_bytes().startswith(start)
+
+
+def test_names_stay_text(browser, box, scan):
+    name = """<img src=x onerror="throw 1"> & "été" """.strip()
+    with Tab(browser, box.link, script=NO_WEBGL) as tab:
+        expect(tab.page.locator(".thumbnail img")).to_be_visible()
+        tab.press("Options for Still life")
+        tab.press("Rename")
+        tab.page.get_by_label("Name", exact=True).fill(name)
+        tab.press("Save")
+        tab.page.get_by_role("link", name=name).click()
+        expect(tab.page.get_by_role("heading", level=1)).to_have_text(name)
+        assert scan.record().name == name
+
+        tab.press("Options")
+        tab.press("Delete")
+        tab.sees(f"Delete “{name}”?")
+        tab.press("Delete")
+        tab.sees("Turn a short walk")
+    assert not scan.path.exists()
+
+
+def test_a_button_finishes_an_interrupted_scan(browser, box, scan):
+    scan.update(state="interrupted")
+    with viewer(browser, box, scan, script=NO_WEBGL) as tab:
+        tab.press("Finish this scan")
+        tab.sees("Building your scene")
+        expect(tab.button("Improve")).to_be_visible()
+    assert scan.record().state == "done"
+
+
+def test_a_failed_scan_says_why(browser, box, tmp_path):
+    (tmp_path / "notes.mp4").write_text("not a video")
+    with Tab(browser, box.link) as tab:
+        upload(tab, tmp_path / "notes.mp4")
+        tab.sees("This scan failed")
+        (scan,) = box.scans()
+        tab.sees(scan["problem"])
+        box.request("DELETE", f"/api/scans/{scan['id']}")
+        tab.page.reload()
+        tab.sees("There is no such scan")
+
+
+def test_an_iphone_is_handed_the_subject_as_a_usdz_mesh(browser, box, scan):
+    with viewer(browser, box, scan, script=QUICK_LOOK + NO_WEBGL) as tab:
+        tab.press("View in AR")
+        with tab.page.expect_download() as download:  # where Safari would open Quick Look
+            tab.press("Place in your room")
+        expect(tab.page.locator("a[rel=ar] > img:only-child")).to_be_attached()
+        assert any(url.endswith("scene.usdz?mesh=1&crop=subject") for url in tab.requests)
+        assert zipfile.ZipFile(download.value.path()).namelist()[0].endswith(".usdc")
+
+
+def test_webxr_places_and_sizes_the_subject(browser, box, scan):
+    emulator = (ROOT / "edge/web/node_modules/iwer/build/iwer.min.js").read_text()
+    with viewer(browser, box, scan, script=f"{emulator};{WEBXR}", viewport={"width": 160, "height": 240}) as tab:
+        tab.page.add_style_tag(content=".ar { z-index: 9999 }")
+        tab.press("View in AR")
+        tab.press("Place in your room")
+        tab.sees("Tap to place")
+        assert any(url.endswith("scene.spz?preset=ar&crop=subject") for url in tab.requests)
+        tab.page.touchscreen.tap(80, 100)
+        tab.sees("100 %")
+
+        touch = tab.context.new_cdp_session(tab.page)
+        for kind, places in (("touchStart", (60, 100)), ("touchMove", (40, 120)), ("touchEnd", ())):
+            fingers = [{"id": finger, "x": x, "y": 100} for finger, x in enumerate(places)]
+            touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+        tab.sees("200 %")
+        hidden = "main, .ar { visibility: hidden !important }"
+        wait_until(
+            lambda: np.ptp(decode(tab.page.screenshot(style=hidden)), axis=2).max() > 100
+        )  # the flowers' colours
+        tab.press("Leave AR")
+        expect(tab.page.locator(".ar")).to_have_count(0)
