@@ -11,13 +11,15 @@ from ..capture.arrays import Floats, Ints
 from ..capture.errors import UserError
 from ..capture.keyframe import Keyframe
 from ..models.gaussians import Gaussians
+from .formats.spz import spz_size
 from .formats.writers import write_mesh, write_splats
 from .options import ExportOptions, Preset
 from .subject import Box
 from .survey import spread
 
 AR_MAX_SPLATS, AR_DEGREE = 150_000, 1
-_AR_PAINTED_SHARE = 0.95
+_AR_SIZE_SHARE = 0.47  # a little under half, as a thinned scene compresses less well
+_AR_FEWEST = 5000
 _SHARE_WORTH_A_BAND = 0.6  # harmonics go first, until this share of the Gaussians fits
 _HEADROOM = 0.98
 _MIN_MESH_DETAIL = 0.005
@@ -106,10 +108,12 @@ def write_mesh_within(scene: Scene, path: Path, options: ExportOptions) -> int:
 
 
 def _ar_count(scene: Scene) -> int:
-    if not scene.keyframes:
+    """As many as halve the whole scene's SPZ. Without keyframes nothing makes up for them, so no more go than must."""
+    whole = scene.gaussians
+    if not scene.keyframes or _AR_SIZE_SHARE * len(whole) > AR_MAX_SPLATS:
         return AR_MAX_SPLATS
-    painted = np.cumsum(np.sort(scene.importances)[::-1])
-    return min(AR_MAX_SPLATS, 1 + int(np.searchsorted(painted, _AR_PAINTED_SHARE * painted[-1])))
+    saving = spz_size(whole) / spz_size(whole.with_degree(min(whole.degree, AR_DEGREE)))
+    return int(np.clip(_AR_SIZE_SHARE * saving * len(whole), _AR_FEWEST, AR_MAX_SPLATS))
 
 
 def _affordable(scene: Scene, count: int, degree: int, max_bytes: float, path: Path) -> tuple[int, int]:

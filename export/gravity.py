@@ -16,9 +16,10 @@ Plane: TypeAlias = tuple[Floats, float]  # its normal, and the share of the poin
 
 _TOP = np.array([0.0, -1.0, 0.0])  # of a picture, as it was taken
 _ROLL = np.radians(5)  # how far from level a whole walk's horizons are
-_ROLL_OUTLIER = np.radians(12)
 _PITCH = np.radians(30)
 _CLIMB = np.radians(12)  # of the path
+_STRIDES = 8  # into which the path is cut
+_OUTLIER = 3  # times the usual roll or climb
 _PLANE_TILT = np.radians(1)  # of a floor or a wall that holds every anchor
 _PLANE_GATES = np.radians([8, 5])
 _SQUARE, _SQUARE_WORTH = np.radians(4), 12  # a plane this near to level or plumb speaks for a direction, by so much
@@ -37,13 +38,12 @@ def estimate_up(keyframes: Sequence[Keyframe]) -> Floats:
     survey = Survey.of(keyframes, _PLANE_POINTS)
     tops = np.array([k.world_from_camera[:3, :3] @ turned_vector(_TOP, k.frame.turns) for k in keyframes])
     rights, picture_up = np.cross(survey.poses[:, :3, 2], tops), normalised(tops.mean(axis=0))
-    steps = survey.positions - survey.positions.mean(axis=0)
+    stride = -(-len(keyframes) // _STRIDES)
+    steps = normalised(survey.positions[stride:] - survey.positions[:-stride])
     # Each cue is a quadratic cost on the direction, so the best direction is an eigenvector.
-    loose = _along(picture_up) / _PITCH**2 + steps.T @ steps / max((steps**2).sum(), 1e-20) / _CLIMB**2
-    up = picture_up
+    loose, up = _along(picture_up) / _PITCH**2, picture_up
     for _ in range(4):
-        trust = 1 / (1 + (rights @ up / _ROLL_OUTLIER) ** 2) ** 2
-        level = (rights.T * trust) @ rights / trust.sum() / _ROLL**2
+        level = _across(rights, up, _ROLL) + _across(steps, up, _CLIMB)
         up = _cheapest(loose + level, picture_up)
     planes = _planes(survey.points, survey.depths * _PLANE_THICKNESS)
     up = min(_candidates(up, planes), key=lambda candidate: _implausibility(candidate, loose, level, planes))
@@ -63,10 +63,10 @@ def _candidates(up: Floats, planes: list[Plane]) -> list[Floats]:
 
 
 def _implausibility(up: Floats, loose: Floats, level: Floats, planes: list[Plane]) -> float:
-    """People do hold a phone askew for a whole walk, so the horizons' cost has a long tail."""
+    """People do hold a phone askew for a whole walk, so the cost of what should be level has a long tail."""
     cost = up @ loose @ up + 3 * np.log1p(up @ level @ up / 3)
     for normal, share in planes:
-        tilt = np.arcsin(min(abs(normal @ up), 1))
+        tilt = np.arcsin(min(abs(float(normal @ up)), 1))
         cost -= _SQUARE_WORTH * share * np.exp(-((min(tilt, np.pi / 2 - tilt) / _SQUARE) ** 2))
     return float(cost)
 
@@ -74,6 +74,13 @@ def _implausibility(up: Floats, loose: Floats, level: Floats, planes: list[Plane
 def _along(direction: Floats) -> Floats:
     """The cost of straying from a direction."""
     return np.eye(3) - np.outer(direction, direction)
+
+
+def _across(directions: Floats, up: Floats, slack: float) -> Floats:
+    """The cost of tilting directions (N, 3), of which most are level. Those far from level at `up` hardly count."""
+    trust = 1 / (1 + (directions @ up / (_OUTLIER * slack)) ** 2) ** 2
+    cost: Floats = (directions.T * trust) @ directions / max(len(directions), 1) / slack**2
+    return cost
 
 
 def _cheapest(cost: Floats, roughly: Floats) -> Floats:

@@ -52,7 +52,8 @@ def find_subject(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> Box | N
     low, high = np.quantile(points, [0.002, 0.998], axis=0)
     margin = _MARGIN * (high - low).max()
     low, high = low - margin, high + margin
-    high[1] = ground  # whatever carries it comes along, though the cameras seldom saw that
+    # Whatever carries it comes along, though the cameras seldom saw that. Shadows are fitted a little underground.
+    high[1] = 2 * ground
     return Box(low, high)
 
 

@@ -12,7 +12,7 @@ from ..capture.keyframe import Keyframe
 _KEYFRAMES_WITH_POINTS = 40
 _AIM = np.radians(20)  # a camera this far off still looks at a subject
 _MIN_AIMED_SHARE = 0.7
-_MIN_SWEEP = np.radians(60)
+_MIN_SWEEP = np.radians(40)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import gzip
 import struct
 import zlib
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -44,18 +45,26 @@ _BLOCK_BYTES = 1 << 20
 
 def write_spz(gaussians: Gaussians, path: Path) -> None:
     gaussians = drawable(gaussians)
-    bits = _fractional_bits(gaussians)
-    order = morton_order(gaussians.means)
-    header = _HEADER.pack(_MAGIC, 3, len(gaussians), gaussians.degree, bits, 0, 0)
-    with ThreadPoolExecutor() as pool, replacing(path) as temporary:
-        starts = range(0, len(order), _ROWS_AT_ONCE)
-        parts = pool.map(lambda start: _pack(gaussians[order[start : start + _ROWS_AT_ONCE]], bits), starts)
-        attributes = [b"".join(attribute) for attribute in zip(*parts, strict=True)]
-        temporary.write_bytes(_gzip([header, *attributes], pool))
+    with replacing(path) as temporary:
+        temporary.write_bytes(_encode(gaussians, _fractional_bits(gaussians)))
+
+
+def spz_size(gaussians: Gaussians) -> int:
+    """About how many bytes write_spz would write."""
+    return len(_encode(gaussians, _USUAL_FRACTIONAL_BITS))
 
 
 def read_spz(path: Path) -> Gaussians:
     return read_with(_parse, path)
+
+
+def _encode(gaussians: Gaussians, bits: int) -> bytes:
+    order = morton_order(gaussians.means)
+    header = _HEADER.pack(_MAGIC, 3, len(gaussians), gaussians.degree, bits, 0, 0)
+    with ThreadPoolExecutor() as pool:
+        starts = range(0, len(order), _ROWS_AT_ONCE)
+        parts = pool.map(lambda start: _pack(gaussians[order[start : start + _ROWS_AT_ONCE]], bits), starts)
+        return _gzip([header, *(b"".join(attribute) for attribute in zip(*parts, strict=True))], pool)
 
 
 def _fractional_bits(gaussians: Gaussians) -> int:
@@ -95,7 +104,7 @@ def _gzip(sections: list[bytes], pool: ThreadPoolExecutor) -> bytes:
     """One gzip member, as some viewers read no more, from blocks that are deflated side by side."""
 
     def deflate(block: bytes) -> bytes:
-        # These bytes seldom repeat as strings: searching for matches takes many times longer, and gains nothing.
+        # These bytes seldom repeat as strings: searching for matches takes many times longer, for a few per cent.
         packer = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
         return packer.compress(block) + packer.flush(zlib.Z_SYNC_FLUSH)
 
@@ -184,7 +193,7 @@ def _to_our_axes(gaussians: Gaussians, extensions: bytes) -> Gaussians:
     return flipped(gaussians, (handedness,) * 3).transformed(Similarity(handedness * ours_from_stored))
 
 
-def _unpack(rows: list[Ints], bits: int) -> Gaussians:
+def _unpack(rows: Sequence[Ints], bits: int) -> Gaussians:
     positions, alphas, colours, scales, rotations, higher = rows
     count = len(positions)
     wide = np.zeros((count, 3, 4), np.uint8)

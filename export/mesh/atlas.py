@@ -10,6 +10,7 @@ from ...capture.geometry import normalised
 from .surface import face_normals, graph, neighbours
 
 _DIRECTIONS = np.concatenate([np.eye(3), -np.eye(3)])
+_FLAT_AXES = np.array([[1, 2], [2, 0], [0, 1]])
 _MIN_FACING = 0.15  # the cosine between a face and its patch's direction, so that none is flipped or crushed
 _SMOOTHING_ROUNDS = 12
 _GUTTER = 2  # texels round each patch
@@ -30,7 +31,7 @@ def unwrap(vertices: Floats, faces: Ints, side: int) -> Atlas:
     count, patches = connected_components(graph(pairs[:, np.equal(*directions[pairs])], len(faces)), directed=False)
     keys, first, corners = np.unique(patches[:, None].astype(np.int64) * len(vertices) + faces, True, True)
     owners, sources = np.divmod(keys, len(vertices))
-    flat = np.take_along_axis(vertices[sources], (directions[first // 3, None] + [1, 2]) % 3, axis=1)
+    flat = np.take_along_axis(vertices[sources], _FLAT_AXES[directions[first // 3] % 3], axis=1)
     starts = np.searchsorted(owners, np.arange(count))
     flat -= np.minimum.reduceat(flat, starts)[owners]
     sizes = np.maximum.reduceat(flat, starts)
@@ -49,7 +50,8 @@ def _directions(normals: Floats, pairs: Ints) -> Ints:
     smoothed = normals
     for _ in range(_SMOOTHING_ROUNDS):
         smoothed = normalised(smoothed + links @ smoothed)
-    return np.where(normals @ _DIRECTIONS.T > _MIN_FACING, smoothed @ _DIRECTIONS.T, -2).argmax(axis=1)
+    best: Ints = np.where(normals @ _DIRECTIONS.T > _MIN_FACING, smoothed @ _DIRECTIONS.T, -2).argmax(axis=1)
+    return best
 
 
 def _pack(sizes: Ints, side: int) -> Ints | None:

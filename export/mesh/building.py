@@ -27,12 +27,13 @@ from .textured import TexturedMesh
 _VIEWS = 64
 _MADE_UP_SIDE = 768
 _MAX_DEPTH_SIDE, _MAX_COLOUR_SIDE = 480, 1600
-_NODES = 4_000_000
-_MAX_FACES, _MIN_REDUCTION = 60_000, 4
+_NODES = 6_000_000
+_MAX_FACES, _MIN_REDUCTION = 60_000, 3
 _TEXELS_PER_PIXEL, _MAX_TEXTURE_SIDE = 4, 2048  # the texture's side, over that of the pictures
 _JPEG_QUALITY = 88
 _POINT_STRIDE = 4
 _STRAYS = 0.002
+_HORIZON = 20  # radii of the fine region. Further out, depth is little more than a guess
 _NO_SURFACE = "the scene has no surface solid enough for a mesh"
 _SIMPLIFIER = Lock()  # it keeps its mesh in global variables
 
@@ -96,7 +97,8 @@ def _grid_for(viewpoints: Viewpoints, depths: Sequence[Floats]) -> Grid:
         centre, radii = (low + high) / 2, (high - low) / 2 + reach
     else:
         reach = np.median(np.linalg.norm(poses[:, :3, 3] - centre, axis=1))
-        radii = np.full(3, reach / 2)
+        radii = np.full(3, reach / 3)
     bounds = np.quantile(points, [_STRAYS, 1 - _STRAYS], axis=0)
     bounds += np.outer([-1, 1], 0.03 * np.ptp(bounds, axis=0))
+    bounds = bounds.clip(*(centre.clip(*bounds) + np.outer([-1, 1], _HORIZON * radii)))
     return Grid.over(bounds, centre, radii, _NODES, finest=float(reach / viewpoints.camera.focal))

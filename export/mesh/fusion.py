@@ -11,7 +11,8 @@ from ..viewpoints import Viewpoints
 from .grid import Grid
 
 _BAND_CELLS, _BAND_DEPTH = 3.0, 0.02  # the distance is truncated at so many cells, or at this share of the depth
-_MIN_WEIGHT = 0.6
+_HIDDEN_BANDS, _HIDDEN_WEIGHT = 3, 0.1  # further behind a surface is probably inside, where nothing says otherwise
+_MIN_WEIGHT = 0.15
 
 
 def fuse(grid: Grid, viewpoints: Viewpoints, depths: Sequence[Floats]) -> Floats:
@@ -45,9 +46,9 @@ def _fuse(
                     if z > 0 and 0 <= u < width and 0 <= v < height:
                         band = max(_BAND_CELLS * max(x_sides[i], y_sides[j], z_sides[k]), _BAND_DEPTH * z)
                         ahead = (depths[view, int(v), int(u), 0] - z) / band
-                        if ahead > -1:
-                            weight = depths[view, int(v), int(u), 1]
-                            sums[j, k] += weight * min(ahead, 1.0)
+                        if ahead > -_HIDDEN_BANDS:
+                            weight = depths[view, int(v), int(u), 1] * (1.0 if ahead > -1 else _HIDDEN_WEIGHT)
+                            sums[j, k] += weight * max(-1.0, min(ahead, 1.0))
                             weights[j, k] += weight
         for j in range(len(ys)):
             for k in range(len(zs)):

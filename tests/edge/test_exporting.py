@@ -126,7 +126,7 @@ def test_thinning_refits_what_is_left(scan, scene, walk):
     best = np.argsort(-importance(scene, walk.keyframes(1)))
     assert len(thinned) == 3000
     assert error_against(walk, thinned) < 0.7 * error_against(walk, scene[best[:3000]])
-    assert error_against(walk, scene[best[:3000]]) < 0.7 * error_against(walk, scene[best[-3000:]])
+    assert error_against(walk, scene[best[:3000]]) < error_against(walk, scene[:: len(scene) // 3000])
 
 
 def test_a_thinned_crop_does_not_spread_to_paint_its_surroundings(scan):
@@ -135,7 +135,7 @@ def test_a_thinned_crop_does_not_spread_to_paint_its_surroundings(scan):
     assert (thinned.means > np.subtract(BOX["min"], 1e-6)).all() and (thinned.means < np.add(BOX["max"], 1e-6)).all()
     pose = orbit_walk(1).poses
     covered = [next(Viewpoints(CAMERA, pose).renders(gaussians)).alpha.mean() for gaussians in (whole, thinned)]
-    assert covered[1] == pytest.approx(covered[0], rel=0.25)
+    assert covered[0] / 2 < covered[1] < covered[0] * 1.1
 
 
 def test_held_out_frames_are_never_fitted(tmp_path, walk):

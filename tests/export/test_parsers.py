@@ -15,7 +15,21 @@ from walksplat.export.formats.writers import write_splats
 
 COUNT = 20
 ROUNDS = 700
-WORDS = [b"0", b"-1", b"99999999999999999999999", b"4294967295", b"vertex", b"chunk", b"sh", b"list", b"uchar", b"double", b"\n", b"\xff", b"x"]  # fmt: skip
+WORDS = [
+    b"0",
+    b"-1",
+    b"99999999999999999999999",
+    b"4294967295",
+    b"vertex",
+    b"chunk",
+    b"sh",
+    b"list",
+    b"uchar",
+    b"double",
+    b"\n",
+    b"\xff",
+    b"x",
+]
 
 
 def ply(*elements, order="little"):
