@@ -15,7 +15,13 @@ __all__ = ["estimate_up", "ground_frame"]
 ARMS_LENGTH = 0.6  # metres from the camera to a subject that was circled
 EYE_HEIGHT = 1.5  # metres from the camera down to the floor otherwise
 _POINTS = 20_000
-_LAYER = 0.02  # the thickness of a level surface, over the viewing distance
+_MIN_GROUND_POINTS = 20
+_STRAY_SHARE = 0.04
+# Over the viewing distance:
+_LAYER = 0.02  # the thickness of a level surface
+_ROUGHNESS = 0.08  # how far under a floor its own points may lie
+_MIN_DROP = 0.1
+_SUPPORT_RADIUS = 0.7
 
 
 def ground_frame(keyframes: Sequence[Keyframe]) -> Similarity:
@@ -32,12 +38,13 @@ def ground_frame(keyframes: Sequence[Keyframe]) -> Similarity:
     points, cameras, focus = survey.points @ rotation.T, survey.positions @ rotation.T, find_focus(survey.poses)
     if focus is None:
         origin, reach = np.median(cameras, axis=0), float(np.median(survey.depths))
-        drop = _floor(points[:, 1] - origin[1], reach)
+        drop = _ground(points[:, 1] - origin[1], _MIN_DROP * reach, reach) or reach / 2
         scale = EYE_HEIGHT / drop
     else:
         origin = rotation @ focus
         reach = float(np.median(np.linalg.norm(cameras - origin, axis=1)))
-        drop = _support(points - origin, reach)
+        near = np.linalg.norm((points - origin)[:, ::2], axis=1) < _SUPPORT_RADIUS * reach
+        drop = _ground(points[near, 1] - origin[1], -_MIN_DROP * reach, reach) or 0.0
         scale = ARMS_LENGTH / reach
     origin[1] += drop
     return Similarity(rotation, -scale * origin, scale)
@@ -51,25 +58,12 @@ def _levelling(up: Floats, first: Floats) -> Floats:
     return np.stack([right, -up, np.cross(right, -up)])
 
 
-def _layers(drops: Floats, reach: float) -> tuple[Floats, Floats]:
-    """The drops in order, and how many lie level with each."""
-    drops = np.sort(drops)
-    half = _LAYER * reach / 2
-    return drops, (np.searchsorted(drops, drops + half) - np.searchsorted(drops, drops - half)).astype(float)
-
-
-def _floor(drops: Floats, reach: float) -> float:
-    """How far below the cameras the lowest well-seen level is."""
-    drops, crowds = _layers(drops[drops > 0.1 * reach], reach)
-    if len(drops) < 20:
-        return reach / 2
-    lowest = drops[crowds >= 0.25 * crowds.max()][-1]
-    near = np.abs(drops - lowest) < 2 * _LAYER * reach
-    return float(drops[near][crowds[near].argmax()])
-
-
-def _support(offsets: Floats, reach: float) -> float:
-    """How far below the focus is what the subject stands on: the fullest level near it."""
-    near = (np.hypot(offsets[:, 0], offsets[:, 2]) < 0.7 * reach) & (offsets[:, 1] > -0.1 * reach)
-    drops, crowds = _layers(offsets[near, 1], reach)
-    return float(drops[crowds.argmax()]) if len(drops) else 0.0
+def _ground(drops: Floats, least: float, reach: float) -> float | None:
+    """The fullest level beyond `least` with next to nothing under it, as a table top or a subject's back would have."""
+    strays, half = _STRAY_SHARE * len(drops), _LAYER * reach / 2
+    drops = np.sort(drops[drops > least])
+    if len(drops) < _MIN_GROUND_POINTS:
+        return None
+    crowds = np.searchsorted(drops, drops + half) - np.searchsorted(drops, drops - half)
+    beneath = len(drops) - np.searchsorted(drops, drops + _ROUGHNESS * reach)
+    return float(drops[np.argmax(crowds * (beneath <= strays))])

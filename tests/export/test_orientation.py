@@ -93,6 +93,31 @@ def test_a_room_is_seen_from_eye_height(name):
     assert np.median(heights) == pytest.approx(EYE_HEIGHT, rel=0.01)
 
 
+def test_a_table_that_fills_the_view_is_not_taken_for_the_floor():
+    def with_table(keyframe):
+        rows = np.flatnonzero(keyframe.anchors[:, 1] > -0.01).repeat(6)
+        eye = keyframe.world_from_camera[1, 3]
+        depths = np.append(keyframe.anchor_depths, keyframe.anchor_depths[rows] * (eye + 0.7) / eye)
+        return replace(
+            keyframe,
+            anchor_pixels=np.vstack([keyframe.anchor_pixels, keyframe.anchor_pixels[rows]]),
+            anchor_depths=depths,
+        )
+
+    frame = ground_frame([with_table(keyframe) for keyframe in true_keyframes("forward")])
+    assert abs(frame.points(np.zeros(3))[1]) < 0.1
+
+
+def test_a_subject_on_a_blank_floor_is_not_sunk_into_it():
+    def without_floor(keyframe):
+        rows = keyframe.anchors[:, 1] < -0.03
+        return replace(keyframe, anchor_pixels=keyframe.anchor_pixels[rows], anchor_depths=keyframe.anchor_depths[rows])
+
+    keyframes = [without_floor(keyframe) for keyframe in true_keyframes("orbit")]
+    subject = np.vstack([k.anchors[np.linalg.norm(k.anchors[:, ::2], axis=1) < 0.6] for k in keyframes])
+    assert np.mean(ground_frame(keyframes).points(subject)[:, 1] > 0.05) < 0.05
+
+
 @pytest.mark.parametrize("count", [0, 1, 2])
 @pytest.mark.parametrize("anchors", [0, 1, 3, 50])
 @pytest.mark.filterwarnings("error")
