@@ -20,7 +20,7 @@ from . import toolkit
 from .settings import Device, Settings
 
 # Those with compiled parts that a system can lack or break.
-_LIBRARIES = ("aiortc", "av", "onnxruntime", "pi_heif", "pxr.Usd", "pycolmap")
+_LIBRARIES = ("aiortc", "av", "fast_simplification", "onnxruntime", "pi_heif", "pxr.Usd", "pycolmap")
 _APP = Path(__file__).parent / "static" / "index.html"
 
 
@@ -93,7 +93,7 @@ def _broken_libraries() -> Iterator[Finding]:
 
 def _kernels(announce: Callable[[str], None]) -> Finding:
     start = time.perf_counter()
-    toolkit.warm_up(announce)
+    toolkit.load_kernels(announce)
     return Finding("Kernels", Health.OK, f"Compiled and cached ({time.perf_counter() - start:.0f} s).")
 
 

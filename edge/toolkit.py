@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from threadpoolctl import threadpool_limits
 
 from ..capture.errors import UserError
-from ..export.stream.encoder import StreamEncoder
 from ..models.backends import hardware as hardwares
 from ..models.backends.hardware import Hardware
 from ..models.backends.trial import disagreements, trial
@@ -62,7 +61,7 @@ def prepare(settings: Settings, listener: Listener) -> Toolkit:
     if hardware.is_gpu:
         depth = [f"The depth net runs on {loaded.runtime}.", *loaded.passed_over] if loaded else []
         listener(Notice(" ".join([f"Fitting on {hardware.name}.", *depth])))
-    warm_up(announce)
+    load_kernels(announce)
     settings = replace(
         settings,
         max_size=settings.max_size or hardware.max_size,
@@ -99,14 +98,11 @@ def choose_net(
         return None
 
 
-def warm_up(announce: Callable[[str], None]) -> None:
-    """Loads the CPU's kernels that a scan calls, or compiles them. A scan on a GPU calls them too."""
+def load_kernels(announce: Callable[[str], None]) -> None:
     announce("Loading the kernels (the first run compiles them, in about a minute)")
-    from ..capture.tracking import tracker  # only here, so that `doctor` can tell of a missing pycolmap
+    from .warmup import warm_up  # only here, so that `doctor` lives to tell of a library that is missing
 
-    trial(hardwares.cpu().make_backend)
-    tracker.warm_up()
-    StreamEncoder(max_splats=1)
+    warm_up()
 
 
 def _proven(gpu: Hardware) -> Hardware:

@@ -40,9 +40,7 @@ def fit(keyframes: list[Keyframe], device: str, steps: int = STEPS) -> Gaussians
     strategy = gsplat.DefaultStrategy()
     strategy.refine_start_iter = round(strategy.refine_start_iter * pace)
     strategy.refine_every = max(2, round(strategy.refine_every * pace))
-    strategy.refine_stop_iter = (
-        steps - strategy.refine_every
-    )  # so that it does not end on a split
+    strategy.refine_stop_iter = steps - strategy.refine_every  # so that it does not end on a split
     state, random = strategy.initialize_state(scene_scale=extent), np.random.default_rng(0)
     order = np.concatenate([random.permutation(len(keyframes)) for _ in range(0, steps, len(keyframes))])
 

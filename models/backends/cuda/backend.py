@@ -90,8 +90,7 @@ class CudaBackend:
         statistics[:, :1].add_(shown)
         statistics[:, 1].add_(torch.hypot(*for_centres[0].unbind(1)), alpha=camera.width)
         statistics[:, 2:].add_(painted, alpha=1 / (camera.width * camera.height))
-        denominators = table.descend(for_values, rates, splats.depths.detach(), shown)
-        table.cap_colours(step.max_colour, shown)
+        denominators = table.descend(for_values, rates, splats.depths.detach(), shown, step.max_colour)
         if shading:
             table["harmonics"][:, 1:].addcdiv_(shading[1][:, 1:], denominators[:, None], value=-step.rates.harmonics)
 

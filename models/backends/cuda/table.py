@@ -45,20 +45,20 @@ class Table:
     def degree(self) -> int:
         return isqrt(self._arrays["harmonics"].shape[1]) - 1
 
-    def descend(self, gradient: Tensor, rates: Tensor, depths: Tensor, shown: Tensor) -> Tensor:
-        """Adam on the rows where `shown` (N, 1) is 1. Uses up `gradient`. Returns the colours' denominators (N, 3)."""
+    def descend(self, gradient: Tensor, rates: Tensor, depths: Tensor, shown: Tensor, max_colour: float) -> Tensor:
+        """Adam on the rows where `shown` (N, 1) is 1. Uses up `gradient`. Returns the colours' denominators (N, 3).
+
+        All its memory is taken before anything changes.
+        """
+        ceilings = torch.full_like(shown, (max_colour - 0.5) / DC).masked_fill_(shown == 0, torch.inf)
         moves, paces = shown * rates, shown * self._paces
         moves[:, _MEAN].mul_(depths.nan_to_num())  # gsplat leaves them unwritten outside the view
         paces /= self["bias"].lerp_(self._one, paces)
         moves *= self["first"].lerp_(gradient, paces[:, :1])
         second = self["second"].lerp_(gradient.square_(), paces[:, 1:])
         denominators = torch.sqrt(second, out=gradient).add_(ADAM_EPSILON)
-        self["values"].addcdiv_(moves, denominators, value=-1)
+        self["values"].addcdiv_(moves, denominators, value=-1)[:, _COLOUR].clamp_(max=ceilings)
         return denominators[:, _COLOUR]
-
-    def cap_colours(self, limit: float, shown: Tensor) -> None:
-        colours = self["values"][:, _COLOUR]
-        colours.lerp_(colours.clamp(max=(limit - 0.5) / DC), shown)
 
     def append(self, gaussians: Gaussians) -> None:
         start, end = self.count, self.count + len(gaussians)
