@@ -143,8 +143,10 @@ class _Bench:
 
     def against_stock(self) -> Iterator[Result]:
         """Ours gets a fifth of the time that it took, seeding included."""
+        device = "cpu" if self.rehearsal else "cuda"
+        stock.fit(self.given.fitted[:2], device, 1)  # so that loading its libraries is not counted
         start = time.perf_counter()
-        theirs = stock.fit(self.given.fitted, "cpu" if self.rehearsal else "cuda", self.sizes.stock_steps)
+        theirs = stock.fit(self.given.fitted, device, self.sizes.stock_steps)
         their_seconds, goal = time.perf_counter() - start, self.given.score(_holding(self.gpu, theirs))
 
         start = time.perf_counter()

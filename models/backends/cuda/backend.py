@@ -117,7 +117,6 @@ class CudaBackend:
     def append(self, gaussians: Gaussians) -> None:
         self._table.append(gaussians)
 
-    @raises_memory_error
     def update(self, rows: Ints, gaussians: Gaussians) -> None:
         self._table.update(rows, gaussians)
 

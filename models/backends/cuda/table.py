@@ -71,10 +71,13 @@ class Table:
         self.count = end
 
     def update(self, rows: Ints, gaussians: Gaussians) -> None:
-        indices = self._indices(rows)
-        arrived = {name: new.to(self._device) for name, new in self._as_rows(gaussians).items()}
-        for name, new in arrived.items():  # only now, so that lack of memory changes nothing
-            self._arrays[name].index_copy_(0, indices, new)
+        for name, new in self._as_rows(gaussians).items():
+            try:
+                self._scatter_on_device(name, rows, new)
+            except MemoryError:  # a loop closes, or the world turns upright, whether there is room or not
+                whole = fetch(self[name])
+                whole[rows] = new.numpy()
+                self[name].copy_(on_host(whole))
 
     def keep(self, rows: Ints) -> None:
         self._make_room(len(rows), self._arrays["harmonics"].shape[1])  # rows may repeat
@@ -125,6 +128,10 @@ class Table:
     @raises_memory_error
     def _gathered_on_device(self, name: str, rows: Ints) -> Tensor:
         return self[name].index_select(0, self._indices(rows))
+
+    @raises_memory_error
+    def _scatter_on_device(self, name: str, rows: Ints, new: Tensor) -> None:
+        self[name].index_copy_(0, self._indices(rows), new.to(self._device, copy=True))
 
     def _indices(self, rows: Ints) -> Tensor:
         return torch.from_numpy(np.array(rows, np.int64)).to(self._device)

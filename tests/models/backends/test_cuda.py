@@ -3,6 +3,7 @@
 import inspect
 import re
 import weakref
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -16,12 +17,15 @@ from torch.utils._pytree import tree_leaves
 
 from support import plain_gsplat
 from support.backend_suite import CHECKS, NEUTRAL, POSE, STILL, holding, psnr, random_view, scene
+from support.walks import TINY, orbit_walk
 from walksplat.capture.camera import Camera
+from walksplat.models.backends import hardware
 from walksplat.models.backends.base import Rates, Step
 from walksplat.models.backends.cpu.backend import CpuBackend
 from walksplat.models.backends.cuda.backend import CudaBackend
-from walksplat.models.backends.cuda.memory import raises_memory_error
+from walksplat.models.backends.cuda.memory import fetch, raises_memory_error
 from walksplat.models.backends.trial import disagreements, trial
+from walksplat.models.fitting.mapper import Mapper
 
 plain_gsplat.install()
 make = partial(CudaBackend, "cpu")
@@ -49,7 +53,10 @@ class Watching(TorchDispatchMode):
 
 
 def allocates(operation):
-    return not operation._schema.is_mutable and operation is not torch.ops.aten._to_copy.default  # the last: fetching
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not fetch.__code__:  # what that makes is on the host
+        frame = frame.f_back
+    return not operation._schema.is_mutable and not frame
 
 
 def full_after(allocations):
@@ -130,12 +137,11 @@ def test_no_tensor_is_made_without_naming_its_device(monkeypatch):
         assert not disagreements(trial(make), trial(CpuBackend))
 
 
-@pytest.mark.parametrize("verb", ["step", "append", "update", "add_view"])
+@pytest.mark.parametrize("verb", ["step", "append", "add_view"])
 def test_wherever_memory_runs_out_the_rows_stay_as_they_were(verb):
     arguments = {
         "step": [STEP],
         "append": [scene(100, 3, seed=1)],
-        "update": [np.array([4, 2]), scene(2, 0)],
         "add_view": [0, random_view(CAMERA, seed=2)],
     }[verb]
     for allocations in range(200):
@@ -153,13 +159,15 @@ def test_wherever_memory_runs_out_the_rows_stay_as_they_were(verb):
     assert np.isfinite(backend.snapshot().means).all()
 
 
-def test_a_scene_can_be_thinned_drawn_and_saved_with_no_memory_left():
+def test_a_scene_can_be_thinned_moved_drawn_and_saved_with_no_memory_left():
     backend, roomy, rows = ready(), ready(), np.array([50, 3, 17, 4, 33, 20])
     for each in (backend, roomy):
         each.step(STEP)
     roomy.keep(rows)
+    roomy.update(np.array([4, 1]), scene(2, 1))
     with full_after(0):
         backend.keep(rows)
+        backend.update(np.array([4, 1]), scene(2, 1))
         assert len(backend.take_view_gradients()) == 1 and backend.take_statistics().visits.any()
         saved, some, moments = backend.snapshot(), backend.snapshot(np.array([2])), backend.momentum()
         picture, shares = backend.render(CAMERA, POSE).colour, backend.contributions(CAMERA, POSE)
@@ -209,3 +217,20 @@ def test_arrays_are_copied_in_and_out():
     backend.step(replace(STEP, rates=STILL))
     first, second = backend.take_view_gradients()
     assert first.loss == second.loss
+
+
+def test_a_fit_that_outgrows_the_memory_goes_on_with_a_smaller_scene():
+    most = 1200
+
+    class Cramped(CudaBackend):
+        def step(self, step):
+            with full_after(30) if len(self) > most else nullcontext():
+                super().step(step)
+
+    mapper = Mapper(replace(hardware.cpu(), make_backend=partial(Cramped, "cpu")), 10**6, lambda each: each.frame.image)
+    for keyframe in orbit_walk(1, camera=TINY).keyframes(1):
+        mapper.add(keyframe, None)
+    seeded = len(mapper.population)
+    mapper.fit_walking(7)
+    assert seeded > most >= len(mapper.backend.snapshot()) == len(mapper.population) > most / 2
+    assert mapper.backend.take_statistics().visits.any()
