@@ -21,7 +21,7 @@ BASIS_UNIT = 127
 _POSITION_BITS = 23  # what float32 holds exactly
 _MAX_LOG_SCALE, _MAX_LOGIT, _MAX_COEFFICIENT, _MAX_POSITION = 40.0, 6.0, 1e3, 1e30
 _MAX_FLATNESS = 6.0  # the logarithm of the ratio of middle to shortest axis, past which no picture differs
-_LEAST_COMPONENT = 0.35  # in steps: a component of the harmonics that varies less is left out
+_LEAST_COMPONENT = 0.25  # in steps: a component of the harmonics that varies less is left out
 
 
 class Steps(NamedTuple):

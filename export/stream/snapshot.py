@@ -13,7 +13,7 @@ from .batch import MAX_BATCH, Batch, pack_batch
 from .codes import LEVEL, POSITION, Codes, Steps, quantise
 from .wire import MAX_SPLATS, SNAPSHOT_HEADER, Kind, message
 
-_STEPS = Steps(log_scale=1 / 16, rotation=1 / 32, opacity_logit=1 / 10, colour=1 / 96, harmonics=1 / 24)
+_STEPS = Steps(log_scale=1 / 16, rotation=1 / 32, opacity_logit=1 / 10, colour=1 / 96, harmonics=1 / 12)
 _PLACES_PER_SIZE = 18
 _FIRST_PART = 4096  # splats; each part is twice the one before
 

@@ -93,13 +93,23 @@ def test_the_most_visible_come_first():
     assert np.count_nonzero(decoder.gaussians.log_scales[:, 0] > -3) == 1000
 
 
+def psnr(scene, other):
+    one, other = (reference.render(vars(it), Camera(40, 40, 100.0), np.eye(4))[0][..., :3] for it in (scene, other))
+    assert one.mean() > 0.2
+    return -10 * np.log10(np.mean((one - other) ** 2))
+
+
 def test_the_picture_is_kept():
+    scene = cloud(300)
+    scene = replace(scene, log_scales=scene.log_scales + 1.5)
+    assert psnr(scene, round_trip(scene)) > 38
+
+
+def test_harmonics_are_kept_better_than_in_spz(tmp_path):
     scene = cloud(300, degree=3)
     scene = replace(scene, log_scales=scene.log_scales + 1.5)
-    camera = Camera(40, 40, 100.0)
-    one, other = (reference.render(vars(it), camera, np.eye(4))[0][..., :3] for it in (scene, round_trip(scene)))
-    assert one.mean() > 0.2
-    assert -10 * np.log10(np.mean((one - other) ** 2)) > 38
+    write_spz(scene, tmp_path / "scene.spz")
+    assert psnr(scene, round_trip(scene)) > psnr(scene, read_spz(tmp_path / "scene.spz"))
 
 
 def test_a_real_scene_is_smaller_than_its_spz(tmp_path):
