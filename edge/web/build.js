@@ -17,7 +17,7 @@ const { outputFiles, metafile } = await build({
   splitting: true,
   minify: true,
   format: "esm",
-  target: ["chrome107", "safari16", "firefox115"],
+  target: ["chrome107", "safari16", "firefox119"],
   loader: { ".svg": "copy" },
   banner: { js: "/*! Third-party notices: licenses.txt */" },
   metafile: true,

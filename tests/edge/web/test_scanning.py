@@ -85,6 +85,12 @@ def test_one_scan_outlasts_a_dropped_connection_a_stopped_camera_and_a_reload(br
     with Tab(browser, box.link, script=SPY + NO_WEBGL) as tab:
         scan_id = start(tab, box)
         tab.sees(re.compile(r"\d.* splats"))
+        sending = tab.page.evaluate("peers[0].getSenders()[0].getParameters()")
+        assert (sending["codecs"][0]["mimeType"], sending["degradationPreference"]) == (
+            "video/H264",
+            "maintain-resolution",
+        )
+        assert tab.page.evaluate("peers[0].getConfiguration().iceServers") == []
         for count, mishap in enumerate(["peers.at(-1).close()", f"{TRACK}.stop()"], 2):
             tab.page.evaluate(mishap)
             tab.page.wait_for_function(f"peers.length >= {count} && peers.at(-1).connectionState == 'connected'")

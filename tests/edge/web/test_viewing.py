@@ -16,6 +16,7 @@ from walksplat.capture.camera import Camera
 from walksplat.capture.geometry import look_at, transform
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.export.formats import read_splats
+from walksplat.export.formats.ply import write_ply
 from walksplat.models.backends.cpu.backend import CpuBackend
 
 SETTINGS = ("--quality", "fast", "--depth-model", "none", "--max-size", "240", "--max-splats", "10000")
@@ -26,7 +27,7 @@ const device = new IWER.XRDevice({ ...IWER.metaQuest3, supportedFeatures: ["view
 device.installRuntime({ forceInstall: true });
 device.position.set(0, 0, 0);
 device.installSEM(class {
-  environmentCanvas = document.createElement("canvas");
+  environmentCanvas = Object.assign(document.createElement("canvas"), { hidden: true });
   render() {}
   computeHitTestResults = () => [new Float32Array([1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, -0.3, -1.5, 1])];
 });
@@ -110,6 +111,18 @@ def test_the_browser_draws_what_the_box_does(browser, box, scan):
     camera, pose, streamed = opening_view(box, scan, 240, 180)
     assert psnr(picture, render(streamed, camera, pose)) >= 48
     assert psnr(picture, render(read_splats(scan.scene_path), camera, pose)) >= 38
+
+
+def test_every_harmonic_is_drawn(browser, box, scan):
+    scene = read_splats(scan.scene_path)[::4].with_degree(3)
+    scene.sh[:, 1:] = np.random.default_rng(0).uniform(0.05, 0.2, (15, 3)) * np.resize([1, -1], (15, 3))
+    write_ply(scene, scan.scene_path)
+    with viewer(browser, box, scan, viewport={"width": 160, "height": 120}, is_mobile=False) as tab:
+        settle(tab)
+        picture = tab.picture()
+    camera, pose, streamed = opening_view(box, scan, 160, 120)
+    assert psnr(picture, render(streamed, camera, pose)) >= 48
+    assert psnr(picture, render(streamed.with_degree(2), camera, pose)) < 38
 
 
 def test_two_taps_and_a_distance_set_the_size(browser, box, scan):

@@ -12,6 +12,8 @@ const FOLLOW_RATE = 18;
 const COAST_RATE = 9;
 const SETTLED = 1e-4;
 const QUARTER_TURN = new Quaternion().setFromAxisAngle(new Vector3(0, 0, 1), Math.PI / 2);
+/** The share of an upright picture's height that a wide screen still shows. */
+const LEAST_HEIGHT = 0.8;
 const OVERVIEW_PITCH = MathUtils.degToRad(32);
 
 export interface Lens {
@@ -90,7 +92,7 @@ export class Navigation {
   /** The tangent of half the vertical field of view. */
   private halfHeight(): number {
     const { width, height, focal } = this.lens;
-    return Math.sqrt((width * height) / this.stage.camera.aspect) / (2 * focal);
+    return Math.max(Math.sqrt((width * height) / this.stage.camera.aspect), LEAST_HEIGHT * height) / (2 * focal);
   }
 
   private move(seconds: number): void {

@@ -29,8 +29,8 @@ export class SplatRows {
     this.mesh = new SplatMesh({ extSplats: this.splats, worldModifier, editable: false });
   }
 
-  get isEmpty(): boolean {
-    return this.splats.numSplats === 0;
+  get count(): number {
+    return this.splats.numSplats;
   }
 
   apply(removed: Int32Array, splats: Splats): void {

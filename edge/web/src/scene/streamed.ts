@@ -17,6 +17,7 @@ export class StreamedSplats {
   private shown?: SplatRows;
   /** The same as `shown`, except while a snapshot that will replace it is on its way. */
   private written?: SplatRows;
+  private growsFromNothing = false;
 
   constructor(private readonly stage: Stage) {
     stage.canvas.addEventListener("webglcontextrestored", () => this.redraw());
@@ -26,7 +27,7 @@ export class StreamedSplats {
   }
 
   get mesh(): SplatMesh | null {
-    return this.shown && !this.shown.isEmpty ? this.shown.mesh : null;
+    return this.shown?.count ? this.shown.mesh : null;
   }
 
   take(message: Exclude<Message, { kind: "status" }>): void {
@@ -34,12 +35,12 @@ export class StreamedSplats {
       if (this.written !== this.shown) this.written?.dispose();
       this.written = new SplatRows(message.count, message.degree, MAX_SPLATS, this.cropping.modifier);
       this.whole = !message.count;
+      this.growsFromNothing = !message.count;
     } else {
       this.written?.apply(message.removed, message.splats);
       this.whole = !message.awaited;
     }
-    // A first scene draws as it comes. A later one waits until it is whole, or the picture would blink.
-    if (this.written && this.written !== this.shown && (!this.mesh || (this.whole && !this.written.isEmpty))) {
+    if (this.written && this.written !== this.shown && this.isWorthShowing(this.written)) {
       this.shown?.dispose();
       this.shown = this.written;
       this.stage.world.add(this.shown.mesh);
@@ -50,5 +51,11 @@ export class StreamedSplats {
   redraw(): void {
     this.shown?.mesh.updateVersion();
     this.stage.invalidate();
+  }
+
+  /** A first scene draws as it comes. A later one waits until it can take the place of the one on screen. */
+  private isWorthShowing(next: SplatRows): boolean {
+    if (!this.shown?.count) return true;
+    return this.growsFromNothing ? next.count > this.shown.count / 2 : this.whole;
   }
 }

@@ -13,6 +13,8 @@ import { StreamedSplats } from "./streamed.ts";
 import { Trail } from "./trail.ts";
 
 const DOUBLE_TAP_MS = 350;
+/** Round the bulk of a scene, as a share of its diagonal. */
+const MARGIN = 0.08;
 const DESCRIPTION = "The 3D scene. Drag to turn, pinch or scroll to zoom. Arrow keys move it, and turn it with Shift.";
 
 export const NO_WEBGL = "This browser cannot draw 3D scenes. Turn on its hardware acceleration, or use another.";
@@ -148,6 +150,7 @@ export class SceneView {
     const cropped = this.splats.cropping.box;
     if (!sight || cropped) {
       const bounds = cropped ?? this.bulk();
+      if (!cropped) bounds.expandByScalar(MARGIN * bounds.min.distanceTo(bounds.max));
       this.navigation.overview(bounds, sight?.origin ?? bounds.getCenter(new Vector3()));
       return;
     }

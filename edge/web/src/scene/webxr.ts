@@ -63,7 +63,7 @@ export async function placeInRoom(mesh: SplatMesh, lifeSize: boolean): Promise<v
     reticle.visible = Boolean(hit);
     if (hit) reticle.position.copy(hit.transform.position);
     const size = mesh.scale.x === 1 && lifeSize ? "Life-size" : `${Math.round(mesh.scale.x * 100)} %`;
-    if (mesh.visible) setText(hint, `${size} · pinch to size, drag to turn, tap to move`);
+    if (mesh.visible) setText(hint, `${size} · pinch to size, drag to turn`);
     else setText(hint, hit ? "Tap to place" : "Move the phone slowly over the floor or a table");
     renderer.render(scene, camera);
   });
