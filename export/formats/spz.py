@@ -38,7 +38,8 @@ _COLOUR_GAIN = 0.15
 _SMALLEST_LOG_SCALE, _STEPS_PER_LOG_SCALE = -10, 16
 _ROTATION_SHIFTS = np.array([20, 10, 0], np.uint32)
 _ROTATION_MAGNITUDE, _ROTATION_SIGN = 511, 512
-_SH_STEPS = np.array([8] * 3 + [16] * 12, np.float32)  # in bytes: coarser values compress better
+# Higher harmonics are rounded to multiples of this many bytes, to compress. The usual 16 costs a fit over 0.5 dB.
+_SH_STEP = 5
 _ROWS_AT_ONCE = 16384
 _BLOCK_BYTES = 1 << 20
 
@@ -88,14 +89,13 @@ def _pack(gaussians: Gaussians, bits: int) -> list[bytes]:
     largest, others = smallest_three(np.roll(gaussians.quaternions, -1, axis=1))
     parts = (np.rint(np.abs(others) * _ROTATION_MAGNITUDE) + (others < 0) * _ROTATION_SIGN).astype(np.uint32)
     rotations = largest << 30 | (parts << _ROTATION_SHIFTS).sum(axis=1, dtype=np.uint32)
-    steps = np.repeat(_SH_STEPS[: gaussians.sh.shape[1] - 1, None], 3, axis=1)
     attributes = (
         fixed.view(np.uint8).reshape(-1, 4)[:, :3],
         to_bytes(255 * gaussians.opacities),
         to_bytes(255 * (_COLOUR_GAIN * gaussians.sh[:, 0].clip(-4, 4) + 0.5)),
         to_bytes(_STEPS_PER_LOG_SCALE * (gaussians.log_scales - _SMALLEST_LOG_SCALE)),
         rotations.astype("<u4"),
-        to_bytes(np.rint(gaussians.sh[:, 1:].clip(-1, 1) * (128 / steps)) * steps + 128),
+        to_bytes(np.rint(gaussians.sh[:, 1:].clip(-1, 1) * (128 / _SH_STEP)) * _SH_STEP + 128),
     )
     return [attribute.tobytes() for attribute in attributes]
 
@@ -198,7 +198,7 @@ def _unpack(rows: Sequence[Ints], bits: int) -> Gaussians:
     count = len(positions)
     wide = np.zeros((count, 3, 4), np.uint8)
     wide[..., 1:] = positions.reshape(count, 3, 3)
-    higher = higher[:, : 3 * len(_SH_STEPS)]  # without a fourth band
+    higher = higher[:, : 3 * (harmonics.coefficient_count(harmonics.MAX_DEGREE) - 1)]  # without a fourth band
     sh = np.concatenate([colours, higher], axis=1, dtype=np.float32).reshape(count, 1 + higher.shape[1] // 3, 3)
     sh[:, 0] = (sh[:, 0] / 255 - 0.5) / _COLOUR_GAIN
     sh[:, 1:] -= 128

@@ -25,7 +25,7 @@ def lopsided(count=300, degree=3, seed=0, size=1.0):
 
 # The largest errors in position, covariance (over its largest part), opacity, colour and higher harmonics.
 EXACT = (1e-6, 1e-4, 1e-5, 1e-5, 1e-5)
-SPZ = (1.3e-4, 0.08, 0.002, 0.014, 0.0626)
+SPZ = (1.3e-4, 0.08, 0.002, 0.014, 0.0196)
 SOG = (1e-4, 0.05, 0.002, 0.03, 0.03)
 
 
