@@ -7,7 +7,7 @@ from aiortc.sdp import SessionDescription
 from ..errors import UserError
 
 _CEILING_OVER_START = 4 / 3
-_FLOOR_OVER_START = 1 / 3  # the floor overrides aiortc's timid estimate, but weak Wi-Fi still needs room to back off
+_FLOOR_OVER_START = 1 / 2  # aiortc takes a busy box for a slow network; but weak Wi-Fi needs room to back off
 
 
 class MalformedOffer(UserError):

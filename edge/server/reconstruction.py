@@ -1,7 +1,9 @@
 """The worker process. Reconstruction is kept out of the server, where a busy thread would look like a bad network."""
 
 import contextlib
+import ctypes
 import gc
+import platform
 import signal
 import sys
 import threading
@@ -54,7 +56,7 @@ class _Reconstructor:
                 self._stop = threading.Event()
                 self._server.send(Ended(self._attempt(message, self._stop)))
                 self._stop = None
-                gc.collect()
+                _release_memory()
 
     def _on_signal(self, number: int, _: object) -> None:
         self._terminated |= number == signal.SIGTERM
@@ -98,3 +100,9 @@ class _Reconstructor:
             yield message
         if not isinstance(message, NoMoreFrames):  # stopped already, or the server is gone
             stop.set()
+
+
+def _release_memory() -> None:
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":  # it keeps what each scan's threads freed, and more with every scan
+        ctypes.CDLL(None).malloc_trim(0)

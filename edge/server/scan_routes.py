@@ -115,9 +115,10 @@ class ScanRoutes:
         record = await asyncio.to_thread(folder.record)
         if not (self._box.library.read_only or folder.scene_path.exists()):
             raise Refusal(HTTPStatus.CONFLICT, "This scan has no scene yet. Finish it first.")
+        saved = folder.scene_path.with_suffix(suffix)
         as_saved = options == ExportOptions(crop=Crop.NONE) or (options == ExportOptions() and record.crop is None)
-        if as_saved and record.scale is None and suffix in _SAVED_SUFFIXES and not self._box.library.read_only:
-            file = await asyncio.to_thread(_open_saved, folder, suffix)
+        if as_saved and record.scale is None and suffix in _SAVED_SUFFIXES and saved.exists():
+            file = await asyncio.to_thread(_open_saved, folder, saved)
         else:
             file = await self._box.exports.open(scan_id, suffix, options)
         name = quote(record.name.replace("/", "-") + suffix, safe="")
@@ -141,9 +142,9 @@ def _picture(path: Path) -> web.FileResponse:
     return web.FileResponse(path)
 
 
-def _open_saved(folder: ScanFolder, suffix: str) -> BinaryIO:
+def _open_saved(folder: ScanFolder, path: Path) -> BinaryIO:
     with folder.holding_still():
-        return folder.scene_path.with_suffix(suffix).open("rb")
+        return path.open("rb")
 
 
 def _export_options(request: web.Request) -> ExportOptions:

@@ -106,7 +106,9 @@ def test_downloads_follow_the_scale_and_the_options(server, scan_id, tmp_path):
         return read_splats(tmp_path / name).means
 
     saved = download("scene.ply")
-    for scale in (2, 3):
+    (server.data / scan_id / "scene.spz").unlink()
+    assert len(download("scene.spz")) == len(saved)
+    for scale in (2, 3):  # the second must not come from the cache
         server.request("PATCH", f"/api/scans/{scan_id}", {"scale": scale})
         np.testing.assert_allclose(np.sort(download("scene.ply"), axis=0), scale * np.sort(saved, axis=0), rtol=1e-5)
     server.request("PATCH", f"/api/scans/{scan_id}", {"scale": None, "crop": {"min": [0, -99, -99], "max": [99] * 3}})

@@ -51,7 +51,7 @@ def read_code(screen):
     rows = re.findall(r"[█▀▄ ]{20,}", screen)
     light = np.array([[cell in half for cell in row] for row in rows for half in ("█▀", "█▄")])
     picture = np.pad(light[: light.shape[1]], 4, constant_values=True).repeat(8, 0).repeat(8, 1)
-    return cv2.QRCodeDetector().detectAndDecode(picture.astype(np.uint8) * 255)[0]
+    return cv2.QRCodeDetectorAruco().detectAndDecode(picture.astype(np.uint8) * 255)[0]
 
 
 def test_serve_by_default_shows_a_code_for_the_lan_and_follows_a_new_address(tmp_path, video):

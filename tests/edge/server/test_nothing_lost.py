@@ -1,5 +1,6 @@
 """Whatever stops a scan, what was walked is kept, the cause is told, and the box carries on."""
 
+import json
 import os
 import resource
 import signal
@@ -8,6 +9,7 @@ import pytest
 
 from support.phones import Phone
 from support.serving import Server, is_running, memory_mb, wait_until
+from walksplat.export.formats import read_splats
 
 IMPATIENT = {"NO_VIDEO_SECONDS": 1.5, "TAKEOVER_SECONDS": 2, "ABANDONED_SECONDS": 4}
 
@@ -93,20 +95,6 @@ def test_a_new_scan_replaces_a_silent_one_and_blocked_video_is_diagnosed(box):
     assert "firewall" in box.log
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
-def test_stopping_the_server_keeps_the_scan_and_leaves_no_worker(box, how):
-    with walking(box) as phone:
-        keyframes, worker = phone.progress("keyframes"), box.worker_pid()
-        if how == signal.SIGTERM:  # as systemd does
-            os.kill(worker, how)
-        assert box.stop(how) == (-how if how == signal.SIGKILL else 0)
-    wait_until(lambda: not is_running(worker), seconds=30)
-    assert "Traceback" not in box.log
-    assert how == signal.SIGKILL or (box.data / phone.id / "scene.ply").exists()
-    box.start()
-    assert_can_be_finished(box, phone.id, keyframes - 1)
-
-
 def test_scan_after_scan_holds_on_to_nothing(box):
     def held():
         pids = box.process.pid, box.worker_pid()
@@ -124,3 +112,25 @@ def test_scan_after_scan_holds_on_to_nothing(box):
         scan()
     wait_until(lambda: all(now <= before for now, before in zip(held()[0], files, strict=True)), seconds=30)
     assert held()[1] < megabytes + 50
+
+
+def test_killing_the_server_keeps_the_keyframes_and_leaves_no_worker(box):
+    with walking(box) as phone:
+        keyframes, worker = phone.progress("keyframes"), box.worker_pid()
+        box.stop(signal.SIGKILL)
+    wait_until(lambda: not is_running(worker), seconds=30)
+    assert "Traceback" not in box.log
+    box.start()
+    assert_can_be_finished(box, phone.id, keyframes - 1)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)
+def test_stopping_the_server_saves_the_scene_so_far(box, how):
+    with walking(box) as phone:
+        worker = box.worker_pid()
+        if how == signal.SIGTERM:  # as systemd does
+            os.kill(worker, how)
+        assert box.stop(how) == 0
+    assert not is_running(worker)
+    assert json.loads((box.data / phone.id / "scan.json").read_text())["state"] == "interrupted"
+    assert len(read_splats(box.data / phone.id / "scene.ply")) > 0

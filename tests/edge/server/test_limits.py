@@ -1,0 +1,55 @@
+"""The limits that would take too long, or too much disk, to reach as they stand."""
+
+import asyncio
+
+import aiohttp
+import pytest
+
+from walksplat.capture.sources.webrtc import Link
+from walksplat.edge.server import limits
+from walksplat.edge.server.box import Box
+from walksplat.edge.server.client import connect
+from walksplat.edge.server.library import Library
+from walksplat.edge.server.listening import Site
+from walksplat.edge.server.messages import Setup
+from walksplat.edge.server.phone import Phone
+from walksplat.edge.settings import Settings
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "status"),
+    [
+        ("UPLOAD_BYTES", 10**6, 413),
+        ("FREE_DISK_BYTES", 10**18, 507),
+        ("UPLOADS_AT_ONCE", 0, 503),
+        ("WAITING_JOBS", -1, 503),
+    ],
+)
+def test_an_upload_of_undeclared_length_is_refused_and_leaves_nothing(tmp_path, monkeypatch, limit, value, status):
+    monkeypatch.setattr(limits, limit, value)
+
+    async def chunks():
+        for _ in range(20):
+            yield bytes(100_000)
+
+    async def upload():
+        site, form = Site("127.0.0.1", 0, "token"), aiohttp.FormData()
+        form.add_field("files", chunks(), filename="long.mp4")
+        box = Box(Library(tmp_path, tmp_path), Setup(Settings()), terminal=None)
+        async with site.serving(box), connect(site.link, None) as session:
+            return (await session.post("/api/uploads", data=form)).status
+
+    assert asyncio.run(upload()) == status
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_scan_ends_at_its_limit(monkeypatch):
+    async def check():
+        link = Link()
+        link.deliver_to = lambda receive: None
+        phone = Phone(link)
+        assert phone.reason_to_end() is None
+        monkeypatch.setattr(limits, "SCAN_SECONDS", 0)
+        assert "reached the limit" in phone.reason_to_end()
+
+    asyncio.run(check())
