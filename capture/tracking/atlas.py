@@ -18,6 +18,7 @@ _LANDMARK = np.dtype(
         ("host", np.int64),  # the number of the keyframe that first saw it, and with which it moves
         ("point", np.float64, 3),  # x slope, y slope and inverse depth there
         ("variance", np.float64),  # of the inverse depth
+        ("normal", np.float64, 3),  # of the surface round it, in the same axes
         ("step", np.float64),  # pixels between its patch's samples
         ("sightings", np.int64),
     ]
@@ -119,7 +120,7 @@ class Atlas:
         nearness = self.nearness[host.number]
         self.landmarks["host"][ids], self.landmarks["step"][ids] = host.number, steps
         self.landmarks["point"][ids] = self.camera.rays(pixels) * [1, 1, nearness]
-        self.landmarks["variance"][ids] = nearness**2
+        self.landmarks["variance"][ids], self.landmarks["normal"][ids] = nearness**2, (0, 0, 1)
         self.observe(host, ids, pixels)
         return ids
 
@@ -179,24 +180,3 @@ def motion_between(first: Pose, second: Pose, nearness: float) -> float:
     relative = invert(first) @ second
     turn = np.linalg.norm(cv2.Rodrigues(relative[:3, :3])[0])
     return float(np.linalg.norm(relative[:3, 3]) * nearness + 0.5 * turn)
-
-
-@dataclass(frozen=True)
-class Sighting:
-    """What is kept of every posed frame: enough to solve its pose again."""
-
-    node: Node  # the keyframe with which it moves
-    node_from_camera: Pose  # in the keyframe's original scale
-    ids: Ints
-    pixels: Floats
-
-    @classmethod
-    def of(cls, atlas: Atlas, node: Node, world_from_camera: Pose, ids: Ints, pixels: Floats) -> "Sighting":
-        relative = invert(atlas.pose(node)) @ world_from_camera
-        relative[:3, 3] /= node.scale
-        return cls(node, relative, ids.astype(np.int32), pixels.astype(np.float32))
-
-    def pose(self, atlas: Atlas) -> Pose:
-        relative = self.node_from_camera.copy()
-        relative[:3, 3] *= self.node.scale
-        return atlas.pose(self.node) @ relative

@@ -10,12 +10,13 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from ..arrays import Floats, Pose
-from ..geometry import Similarity
+from ..geometry import Similarity, normalised
 from .atlas import Atlas, Node
 from .features import match
 from .resection import locate, refine
+from .search import MAX_VIEW_CHANGE, search, view_change
 from .shot import Shot
-from .tracks import Tracks, leap, search
+from .tracks import SIMILAR, Tracks, leap
 
 _MIN_INLIERS = 20  # of known depth, for a first pose
 _MIN_CONFIRMED = 35
@@ -25,6 +26,10 @@ _REGION = 4.0  # cells
 _SOURCES = 8
 _MAX_DRIFT = 0.15  # of the way walked between the two visits
 _MAX_TWIST = 0.1  # radians per scene depth walked
+_DRIFT_REACH = 12  # samples
+_MAX_OFF_AXIS = 0.45
+_EXACT_PIXELS = 1.5
+_MIN_EXACT = 0.15  # share of a wide search's finds; chance gives under a tenth of it
 _SEAM = 5  # keyframes on each side that are tied to the other
 
 
@@ -72,6 +77,36 @@ def recognise(atlas: Atlas, place: Node, shot: Shot, thorough: bool = False) -> 
     if not thorough and confirmed_share(shot.features().pixels) < _MIN_OVERLAP:
         return None
     return Recognition(place, fix.world_from_camera, tracks)
+
+
+def nearby_place(atlas: Atlas, node: Node, linked: set[Node]) -> Node | None:
+    """The keyframe that by its pose should see what this one does, although the two share nothing."""
+    others = [other for other in atlas.segments[node.segment] if other not in linked]
+    pose, poses = atlas.pose(node), atlas.poses[[other.number for other in others]]
+    ahead = pose[:3, 2] / atlas.nearness[node.number]
+    towards = pose[:3, 3] + ahead - poses[:, :3, 3]
+    change = view_change(ahead[None], towards)
+    change[np.linalg.norm(normalised(towards) - poses[:, :3, 2], axis=1) > _MAX_OFF_AXIS] = np.inf
+    return others[change.argmin()] if others and change.min() < MAX_VIEW_CHANGE else None
+
+
+def revisit(atlas: Atlas, place: Node, node: Node) -> Recognition | None:
+    """Find a place's landmarks near where they should be. This works at angles at which descriptors do not."""
+    sources, pose = surroundings(atlas, place), atlas.pose(node)
+    tracks = search(atlas, sources, node.shot, pose, node.ids, _DRIFT_REACH, SIMILAR)
+    if len(tracks) < _MIN_INLIERS:
+        return None
+    fix = locate(atlas.camera, atlas.points(tracks.ids), tracks.pixels, pose)
+    if fix.inliers.sum() < _MIN_INLIERS:
+        return None
+    # This search is too narrow to prove a pose by itself. The wide one was not, and must have found the same spots.
+    near = search(atlas, sources, node.shot, fix.world_from_camera, node.ids, likeness=SIMILAR)
+    found = Tracks.joined(tracks[fix.inliers], near)
+    fix = refine(atlas.camera, atlas.points(found.ids), found.pixels, fix.world_from_camera)
+    exact = np.isin(tracks.ids, found.ids[fix.errors < _EXACT_PIXELS])
+    if exact.sum() < max(_MIN_INLIERS, _MIN_EXACT * len(tracks)) or fix.inliers.sum() < _MIN_CONFIRMED:
+        return None
+    return Recognition(place, fix.world_from_camera, found[fix.inliers])
 
 
 def close_loop(atlas: Atlas, node: Node, seen: Recognition) -> bool:

@@ -5,16 +5,18 @@ import numpy as np
 from ..arrays import Ints
 from .adjust import adjust_all, adjust_around
 from .atlas import Atlas, Node, motion_between
-from .loops import Recognition, close_loop, recognise, surroundings
+from .loops import Recognition, close_loop, nearby_place, recognise, revisit, surroundings
 from .places import Places
+from .search import estimate_normals, search
 from .shot import Shot
-from .tracks import Tracks, search
+from .tracks import Tracks
 
 _GROWTH = 1.4  # the whole map and the lens are adjusted whenever the map has grown by this factor,
 _SETTLED = 70  # until it has this many keyframes,
 _ADJUSTABLE = 400  # and after a loop, until it has this many
 _STEADY_FOCAL = 0.1
 _PLACE_MOTION = 0.2  # between the keyframes that are described, to be recognised later
+_SLIGHT = 0.01  # a loop that moves its keyframe less leaves no strain worth a global adjustment
 _MIN_VOTES = 1.0
 _LINKED = 15  # shared landmarks that make two keyframes neighbours
 _SOURCES = 16  # keyframes whose landmarks are looked for in another
@@ -44,11 +46,16 @@ class Mapping:
         tracks = Tracks.joined(tracks, self._search(node, neighbours, tracks.ids))
         atlas.observe(node, tracks.ids, tracks.pixels)
         adjust_around(atlas, node)
+        estimate_normals(atlas, node)
         size = sum(map(len, atlas.segments.values()))
         if self._is_new_place(node):
+            before = atlas.pose(node)
             if seen := self._close_loop(node):
                 tracks = Tracks.joined(tracks, seen.tracks)
-                if size <= _ADJUSTABLE:
+                if (
+                    size <= _ADJUSTABLE
+                    and motion_between(before, atlas.pose(node), atlas.nearness[node.number]) > _SLIGHT
+                ):
                     adjust_all(atlas, 4, strained=True)
             self._remember(node)
         if self._next_overhaul <= size <= _SETTLED:
@@ -134,4 +141,6 @@ class Mapping:
         seen = self._recognise(
             node.shot, [other for other in self._candidates(node.shot)[:8] if other not in linked][:1]
         )
+        if seen is None and (near := nearby_place(self._atlas, node, linked)):
+            seen = revisit(self._atlas, near, node)
         return seen if seen and close_loop(self._atlas, node, seen) else None

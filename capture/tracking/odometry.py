@@ -7,15 +7,15 @@ import numpy as np
 
 from ..arrays import Floats, Pose
 from ..geometry import invert
-from .atlas import Atlas, Node, Sighting
+from .atlas import Atlas, Node
 from .bootstrap import MIN_SHARED, apply_start, best_turn, bootstrap
 from .features import match
 from .mapping import Mapping
-from .resection import locate
+from .resection import MIN_INLIERS, locate
 from .shot import Shot
+from .sighting import Sighting
 from .tracks import Tracks, add_matched_landmarks, follow, leap
 
-_MIN_INLIERS = 12
 _FLOW_HOLDS = 0.5  # share of tracks that flow must keep, or descriptors are asked too
 _KEYFRAME_BASELINE = 0.07  # over the scene's depth
 _KEYFRAME_SURVIVAL = 0.6
@@ -103,7 +103,7 @@ class Odometry:
         expected = last.pose @ last.stride
         held = self._posed(last, shot, follow(last.tracks, last.shot, shot, self._foresee(last, expected)), expected)
         for thorough in (False, True):
-            if held and len(held.tracks) >= (3 * _MIN_INLIERS if thorough else _FLOW_HOLDS * len(last.tracks)):
+            if held and len(held.tracks) >= (3 * MIN_INLIERS if thorough else _FLOW_HOLDS * len(last.tracks)):
                 break
             if matches := match(last.shot.features(thorough), shot.features(thorough)):
                 self._mapped = last = self._promote(last)
@@ -126,10 +126,10 @@ class Odometry:
         return last.tracks.pixels + np.where((inside & was_inside)[:, None], after - before, 0)
 
     def _posed(self, last: Foothold, shot: Shot, tracks: Tracks, near: Pose) -> Foothold | None:
-        if len(tracks) < _MIN_INLIERS:
+        if len(tracks) < MIN_INLIERS:
             return None
         fix = locate(self._atlas.camera, self._atlas.points(tracks.ids), tracks.pixels, near)
-        if fix.inliers.sum() < max(_MIN_INLIERS, 0.3 * len(tracks)):
+        if fix.inliers.sum() < max(MIN_INLIERS, 0.3 * len(tracks)):
             return None
         stride = invert(last.pose) @ fix.world_from_camera
         return replace(last, shot=shot, tracks=tracks[fix.inliers], pose=fix.world_from_camera, stride=stride)

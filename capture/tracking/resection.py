@@ -14,6 +14,7 @@ from .bundle import lens_of
 from .equations import pose_equations
 
 INLIER_PIXELS = 3.0
+MIN_INLIERS = 12
 _ROUGH_SCALES = (30.0, 12.0, 5.0, 2.5, 1.5, 1.0, 1.0)  # the loss narrows from one iteration to the next
 _FINE_SCALES = (2.0, 1.0, 0.7, 0.7)
 _CONVINCING = 0.8  # share of inliers at which no other start is tried

@@ -9,7 +9,7 @@ from ..keyframe import Advice, Placement, Solution, Tracked
 from .advice import Adviser
 from .atlas import Atlas
 from .bundle import FocalPrior
-from .handover import Handover, resolved
+from .handover import Handover
 from .mapping import Mapping
 from .odometry import Foothold, Odometry
 from .shot import Shot
@@ -54,7 +54,7 @@ class Tracker:
         placements = {}
         for index, sighting in sorted(sightings.items()):
             if sighting.node.segment in atlas.segments:
-                sightings[index] = resolved(atlas, index, sighting)
+                sightings[index] = sighting.resolved(atlas, index)
                 placements[index] = Placement(sighting.node.segment, sightings[index].pose(atlas))
         handover.end_stretch()
         keyframes = handover.keyframes(np.inf)

@@ -1,4 +1,4 @@
-"""Landmarks as one picture shows them, and the three ways of finding them: by flow, by descriptors, by projection."""
+"""Landmarks as one picture shows them, found by flow from the last picture or by descriptors from a distant one."""
 
 from dataclasses import dataclass, fields, replace
 
@@ -6,18 +6,17 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..arrays import Floats, Ints, Mask, Pose
+from ..arrays import Floats, Ints, Mask
 from . import patches
 from .atlas import Atlas, Node
 from .features import Matches
 from .shot import FINE_STEP, Shot
 
-_SAME, _SIMILAR = 0.85, 0.75  # correlations: of a patch that is as it was, and of one that is still acceptable
+SAME, SIMILAR = 0.85, 0.75  # correlations: of a patch that is as it was, and of one that is still acceptable
 _MAX_STRETCH = 1.7  # beyond it a template is cut afresh
 _FLOW_WINDOW, _FLOW_LEVELS = (8, 8), 3  # at half size
 _FLOW_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.05)
-_LEAP_REACH, _SEARCH_REACH = 4, 2  # samples
-_MAX_VIEW_CHANGE = 0.75  # radians of direction, plus the logarithm of the change in distance
+_LEAP_REACH, _RESCUE_REACH = 4, 2  # samples
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Tracks:
     def renewed(self, atlas: Atlas, shot: Shot) -> "Tracks":
         """With new templates for those whose look has changed."""
         stretch = np.linalg.svd(self.warps, compute_uv=False) / atlas.landmarks["step"][self.ids, None]
-        stale = (self.likeness < _SAME) | (stretch[:, 0] > _MAX_STRETCH) | (stretch[:, 1] < 1 / _MAX_STRETCH)
+        stale = (self.likeness < SAME) | (stretch[:, 0] > _MAX_STRETCH) | (stretch[:, 1] < 1 / _MAX_STRETCH)
         return Tracks.joined(self[~stale], Tracks.cut(atlas, shot, self.ids[stale], self.pixels[stale]))
 
 
@@ -69,7 +68,7 @@ def follow(tracks: Tracks, before: Shot, after: Shot, expected: Floats) -> Track
     )[0]
     flowed = (flowed.reshape(-1, 2) + 0.5) * 2
     found = tracks.aligned(after, flowed, tracks.warps)
-    good = found.likeness > _SAME
+    good = found.likeness > SAME
     if good.all():
         return found
     # Blur or a changed viewpoint may have spoilt the template: try the last picture's. Flow may have gone astray:
@@ -78,12 +77,12 @@ def follow(tracks: Tracks, before: Shot, after: Shot, expected: Floats) -> Track
     if good.sum() >= 3:
         near = KDTree(tracks.pixels[good]).query(rest.pixels, 3)[1]
         surprise = np.median((found.pixels - expected)[good][near], axis=1)
-        astray = found.likeness[~good] < _SIMILAR
+        astray = found.likeness[~good] < SIMILAR
         guesses[astray] = (expected[~good] + surprise)[astray]
     recent = patches.cut(before.gray, rest.pixels, rest.warps)
-    pixels, warps, likeness = patches.align(after.gray, recent, guesses, rest.warps, _SEARCH_REACH)
+    pixels, warps, likeness = patches.align(after.gray, recent, guesses, rest.warps, _RESCUE_REACH)
     rescued = replace(rest, pixels=pixels, warps=warps, likeness=np.zeros(len(rest)))
-    return Tracks.joined(found[good], rescued[likeness > _SAME], found[found.likeness > _SIMILAR])
+    return Tracks.joined(found[good], rescued[likeness > SAME], found[found.likeness > SIMILAR])
 
 
 def add_matched_landmarks(atlas: Atlas, node: Node, matches: Matches) -> None:
@@ -102,48 +101,6 @@ def leap(atlas: Atlas, node: Node, shot: Shot, matches: Matches) -> Tracks:
         warps = matches.warps[near]
         guesses = matches.target[near] + np.einsum("nij,nj->ni", warps, waiting.pixels - matches.source[near])
         tried = waiting.aligned(shot, guesses, warps @ waiting.warps, _LEAP_REACH)
-        found.append(tried[tried.likeness > _SIMILAR])
-        waiting = waiting[tried.likeness <= _SIMILAR]
+        found.append(tried[tried.likeness > SIMILAR])
+        waiting = waiting[tried.likeness <= SIMILAR]
     return Tracks.joined(*found)
-
-
-def search(atlas: Atlas, sources: list[Node], shot: Shot, world_from_camera: Pose, known: Ints) -> Tracks:
-    """Look for the sources' landmarks where a pose puts them, one to a cell."""
-    ids, pixels = np.concatenate([node.ids for node in sources]), np.concatenate([node.pixels for node in sources])
-    numbers = np.repeat([node.number for node in sources], [len(node.ids) for node in sources])
-    unique, which = np.unique(ids, return_inverse=True)
-    points = atlas.points(unique)
-    expected, _, inside = points.project(world_from_camera, atlas.camera)
-    rows = np.flatnonzero((inside & points.sure & ~np.isin(unique, known))[which])
-
-    # Each landmark's patch comes from the keyframe that saw it most as this picture does.
-    scaled, inverse_depths = points.seen_from(world_from_camera)
-    here = scaled[which[rows]]
-    baselines = (world_from_camera[:3, 3] - atlas.poses[numbers[rows], :3, 3]) @ world_from_camera[:3, :3]
-    there = here + baselines * inverse_depths[which[rows], None]
-    far_here, far_there = np.linalg.norm(here, axis=1), np.linalg.norm(there, axis=1)
-    turn = np.linalg.norm(here / far_here[:, None] - there / far_there[:, None], axis=1)
-    change = turn + np.abs(np.log(far_here / far_there))
-    merit = np.minimum(atlas.landmarks["sightings"][ids[rows]], 8) / 16 - change
-    usable = np.flatnonzero(change < _MAX_VIEW_CHANGE)
-    chosen = usable[shot.spread(expected[which[rows[usable]]], merit[usable])]
-    rows, there = rows[chosen], there[chosen]
-
-    parts = [Tracks.cut(atlas, shot, ids[:0], pixels[:0])]
-    for number in np.unique(numbers[rows]):
-        its = numbers[rows] == number
-        tracks = Tracks.cut(atlas, atlas.nodes[number].shot, ids[rows[its]], pixels[rows[its]])
-        rotation = world_from_camera[:3, :3].T @ atlas.poses[number, :3, :3]
-        warps = _facing_warps(rotation, there[its], scaled[which[rows[its]]]) @ tracks.warps
-        parts.append(replace(tracks, pixels=expected[which[rows[its]]], warps=warps))
-    sought = Tracks.joined(*parts)
-    found = sought.aligned(shot, sought.pixels, sought.warps, _SEARCH_REACH)
-    return found[found.likeness > _SAME]
-
-
-def _facing_warps(here_from_there: Floats, there: Floats, here: Floats) -> Floats:
-    """How small surfaces that face another camera map into this one, given the rays (N, 3) from each, in its axes."""
-    stretch = (there @ here_from_there[:, 2]) / here[:, 2]
-    slopes = here[:, :2] / here[:, 2:]
-    warps: Floats = stretch[:, None, None] * (here_from_there[:2, :2] - slopes[:, :, None] * here_from_there[2, :2])
-    return warps
