@@ -31,5 +31,8 @@ $(BIN)/pip:
 
 .venv/.dev: pyproject.toml tests/readers/package.json | .venv/.base
 	$(BIN)/pip install -e '.[dev]'
+	for v in 10 11; do \
+		$(BIN)/pip install --no-deps --upgrade --target .venv/tensorrt-$$v "tensorrt-cu13-bindings==$$v.*" \
+		|| echo "No TensorRT $$v bindings for this system: their tests will skip"; done
 	npm --prefix tests/readers install --no-package-lock --ignore-scripts
 	touch $@

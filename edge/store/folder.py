@@ -136,8 +136,10 @@ class ScanFolder:
             if thumbnail is not None:
                 pictures.write_picture(thumbnail, staged / results.THUMBNAIL)
         record, largest = self.record(), scan.segments[0]
+        posed = sum(len(segment.trajectory) for segment in scan.segments)
         counts = dict(record.counts) | {
-            "posed": sum(len(segment.trajectory) for segment in scan.segments),
+            "frames": max(record.counts.frames, posed),  # a scan that was killed never counted them
+            "posed": posed,
             "keyframes": sum(len(segment.keyframes) for segment in scan.segments),
             "splats": len(largest.gaussians or ()),
             "segments": len(scan.segments),

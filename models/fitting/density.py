@@ -9,23 +9,22 @@ from scipy.special import logit
 from ...capture.arrays import Floats, Ints, Mask
 from ..backends.base import Statistics
 from ..gaussians import Gaussians
+from .limits import Outlook, tamed
 from .population import Population
 from .recipe import K
 
 _MIN_OPACITY = K["prune"]
 _MIN_PIXELS = K["least"]  # a Gaussian that paints less than this, whenever it shows, is not worth its place
 _MAX_GROWTH = 0.3  # in one round
+_TIDY = 0.99  # moving every row costs more than so few idle ones do
 _CLONE_PIXELS = 1.0  # one that paints less than this is too small to split
-_MAX_LENGTH = np.log(
-    K["needle"]
-)  # of the longest axis over the second: needles look right only from where they were seen
 
 
-def rebalance(population: Population, statistics: Statistics, pixels: int, budget: int) -> None:
+def rebalance(population: Population, statistics: Statistics, outlook: Outlook, budget: int) -> None:
     """One round: drops what does not show, and doubles what the loss pulls at hardest until `budget` is reached."""
-    gaussians = population.backend.snapshot()
+    gaussians, changed = tamed(population.backend.snapshot(), outlook)
     seen, visits = statistics.visits > 0, np.maximum(statistics.visits, 1)
-    painted = statistics.weight / visits * pixels
+    painted = statistics.weight / visits * outlook.pixels
     sound = np.isfinite(gaussians.means.sum(axis=1) + gaussians.log_scales.sum(axis=1))
     kept = np.flatnonzero(sound & (gaussians.opacities > _MIN_OPACITY) & ~(seen & (painted < _MIN_PIXELS)))
 
@@ -41,24 +40,19 @@ def rebalance(population: Population, statistics: Statistics, pixels: int, budge
     parents = kept[np.argsort(-score[kept], kind="stable")[:count]]
     first, second = _doubled(gaussians[parents], painted[parents] < _CLONE_PIXELS)
 
-    sides = np.sort(gaussians.log_scales, axis=1)
-    logits = gaussians.opacity_logits - K["decay"] * statistics.visits
-    population.backend.update(
-        np.arange(len(gaussians)),
-        replace(
-            gaussians, opacity_logits=logits, log_scales=np.minimum(gaussians.log_scales, sides[:, 1:2] + _MAX_LENGTH)
-        ),
-    )
+    population.backend.update(changed, gaussians[changed])
     population.backend.update(parents, first)
+    if not count and len(kept) > _TIDY * len(gaussians) and sound.all():
+        return
     population.append(second, population.owners[parents])
     rows = np.concatenate([kept, len(gaussians) + np.arange(count)])
     population.keep(rows[_spatial_order(np.concatenate([gaussians.means[kept], second.means]))])
 
 
-def shed(population: Population, count: int, cameras: Floats) -> None:
-    """Drops the Gaussians that look faintest from the nearest of `cameras` (N, 3), so that `count` are left."""
+def shed(population: Population, count: int, outlook: Outlook) -> None:
+    """Drops the Gaussians that look faintest from the walk, so that `count` are left."""
     gaussians = population.backend.snapshot()
-    distances = KDTree(cameras).query(np.nan_to_num(gaussians.means))[0]
+    distances = np.linalg.norm(gaussians.means - outlook.nearest(gaussians.means), axis=1)
     area = np.exp(np.sort(gaussians.log_scales, axis=1)[:, 1:].sum(axis=1))
     worth = gaussians.opacities * area / (distances**2 + 1e-12)
     population.keep(np.sort(np.argsort(-worth, kind="stable")[:count]))

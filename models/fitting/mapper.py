@@ -1,6 +1,6 @@
 """Fits one segment's Gaussians to its keyframes: first as they arrive, then all together."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..backends.hardware import Hardware
 from ..depth.net import DepthNet
 from ..gaussians import Gaussians
 from . import density, recipe
+from .limits import Outlook
 from .population import Population
 from .recipe import K, Recipe, Stage
 from .seeding import seed
@@ -22,7 +23,7 @@ _ROUND_STEPS = K["round"]  # between changes of density
 _LEARN_STEPS = 10  # between changes of poses and exposures: a GPU runs this far ahead
 _RECENT, _RECENT_SHARE = 8, 0.4  # while walking, the newest keyframes get this share of the steps
 _WALKING_DENSITY = 0.08
-_BREADTH_SAMPLES = 16
+_BREADTH_SAMPLES = 12
 _OUT_OF_MEMORY_CUT, _FEWEST_SPLATS = 0.75, 1000
 
 
@@ -85,7 +86,7 @@ class Mapper:
             among = keys[-_RECENT:] if self._random.random() < _RECENT_SHARE else keys
             self._step(among[self._random.integers(len(among))], recipe.WALKING)
             if self._steps_in_round >= self._round_steps:
-                self._rebalance(lambda breadth: _WALKING_DENSITY * self._pixels() * breadth)
+                self._rebalance(_WALKING_DENSITY * self._pixels() * self.breadth())
 
     def breadth(self) -> float:
         """How many views it takes to see the scene: all its Gaussians, over those that show in one."""
@@ -109,9 +110,9 @@ class Mapper:
                     self.population.raise_degree(plan.degree)
                     degree = plan.degree
             self._step(key, recipe.finishing(now))
-            if now < recipe.GROW_UNTIL and self._steps_in_round >= self._round_steps:
+            if now < recipe.TIDY_UNTIL and self._steps_in_round >= self._round_steps:
                 budget = np.interp(now, [start, recipe.GROW_UNTIL - 0.1], [start_count, end_count])
-                self._rebalance(lambda _: budget)
+                self._rebalance(budget if now < recipe.GROW_UNTIL else 0)
 
     def polish(self, stages: Iterable[Stage]) -> None:
         """Steps that add and remove nothing."""
@@ -119,8 +120,7 @@ class Mapper:
             self._step(key, stage)
 
     def _shed(self, count: int) -> None:
-        cameras = np.array([keyframe.world_from_camera[:3, 3] for keyframe in self.views.keyframes()])
-        density.shed(self.population, count, cameras)
+        density.shed(self.population, count, Outlook.of(self.views.keyframes()))
 
     def _shuffled_keys(self) -> Iterator[int]:
         while True:
@@ -139,11 +139,11 @@ class Mapper:
         if self._steps_in_round % _LEARN_STEPS == 0:
             self.views.learn(self.backend.take_view_gradients(), stage)
 
-    def _rebalance(self, budget: Callable[[float], float]) -> None:
+    def _rebalance(self, budget: float) -> None:
         statistics = self.backend.take_statistics()
-        breadth = len(self.population) * self._steps_in_round / max(1.0, statistics.visits.sum())
         with self._within_memory():
-            density.rebalance(self.population, statistics, self._pixels(), int(min(budget(breadth), self.max_splats)))
+            outlook = Outlook.of(self.views.keyframes())
+            density.rebalance(self.population, statistics, outlook, int(min(budget, self.max_splats)))
         self._steps_in_round = 0
 
     @contextmanager
