@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Ints
-from .atlas import Atlas, Node
+from .atlas import DOUBT, Atlas, Node
 from .bundle import Bundle
 
 _WINDOW = 7  # keyframes that move with each new one
@@ -12,7 +12,7 @@ _WINDOW_ITERATIONS = 4
 _LOSS_PIXELS, _STRAINED_PIXELS = 1.0, 5.0
 _OUTLIER = 2.5  # times the loss's scale
 _MIN_SURE = 10
-_SURE_PRIOR = 1e-3  # the share of its prior that a known depth keeps: more would slow the whole map's bending
+_SURE_PRIOR = 0.01  # the share of its prior that a known depth keeps: more would slow the whole map's bending
 
 
 def adjust_around(atlas: Atlas, node: Node) -> None:
@@ -53,7 +53,9 @@ def _adjust(atlas: Atlas, free: list[Node], fixed: list[Node], iterations: int, 
     order, ids = order[wanted[which[order]]], ids[wanted]
     hosts, points = atlas.landmarks["host"][ids], atlas.points(ids)
     # The prior only keeps a depth that nothing measures where it was.
-    priors = np.stack([points.points[:, 2], np.where(points.sure, _SURE_PRIOR, 1) / atlas.nearness[hosts] ** 2], axis=1)
+    priors = np.stack(
+        [points.points[:, 2], np.where(points.sure, _SURE_PRIOR, 1) / (DOUBT * atlas.nearness[hosts]) ** 2], axis=1
+    )
     bundle, variances = Bundle(
         atlas.camera,
         np.linalg.inv(atlas.poses[numbers]),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from ..arrays import Floats, Ints, Mask, Pose
 from ..camera import Camera
@@ -13,6 +14,7 @@ from .bundle import FocalPrior
 from .shot import Shot
 
 _SURE = 0.15  # an inverse depth is known once one pixel of error changes it by less than this share
+DOUBT = 3.0  # of an unknown one, over the typical: a subject may be many times nearer than its background
 _LANDMARK = np.dtype(
     [
         ("host", np.int64),  # the number of the keyframe that first saw it, and with which it moves
@@ -112,15 +114,19 @@ class Atlas:
             self.landmarks[self._landmark_count : len(hosted)] = 0
 
     def add_landmarks(self, host: Node, pixels: Floats, steps: Floats) -> Ints:
-        """New landmarks, of unknown depth."""
+        """New landmarks. Their depths are unknown, and start as those of the known ones beside them."""
+        nearness = self.nearness[host.number]
+        guesses, known = np.full(len(pixels), nearness), self.points(host.ids)
+        _, inverse_depths, inside = known.project(self.pose(host), self.camera)
+        if (usable := inside & known.sure).sum() >= 3 and len(pixels):
+            guesses = np.median(inverse_depths[usable][KDTree(host.pixels[usable]).query(pixels, 3)[1]], axis=1)
         ids = np.arange(self._landmark_count, self._landmark_count + len(pixels))
         self._landmark_count += len(pixels)
         while self._landmark_count > len(self.landmarks):
             self.landmarks = np.concatenate([self.landmarks, np.zeros_like(self.landmarks)])
-        nearness = self.nearness[host.number]
         self.landmarks["host"][ids], self.landmarks["step"][ids] = host.number, steps
-        self.landmarks["point"][ids] = self.camera.rays(pixels) * [1, 1, nearness]
-        self.landmarks["variance"][ids], self.landmarks["normal"][ids] = nearness**2, (0, 0, 1)
+        self.landmarks["point"][ids] = np.c_[self.camera.rays(pixels)[:, :2], guesses]
+        self.landmarks["variance"][ids], self.landmarks["normal"][ids] = (DOUBT * nearness) ** 2, (0, 0, 1)
         self.observe(host, ids, pixels)
         return ids
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Floats, Ints, Pose
 from ..camera import Camera
 from ..geometry import invert, make_pose, normalised
-from .atlas import Atlas, Node, Points
+from .atlas import DOUBT, Atlas, Node, Points
 from .bundle import Bundle, FocalPrior
 from .resection import INLIER_PIXELS, epipolar_motion, locate, triangulate
 
@@ -76,7 +76,7 @@ def bootstrap(
     first_from_last = invert(best.poses[0])
     first_from_last[:3, 3] *= nearness
     inverse_depths = np.where(fits, np.maximum(best.points[:, 2], 0) / nearness, 1)
-    return Start(best.camera, first_from_last, inverse_depths, np.where(fits, variances / nearness**2, 1))
+    return Start(best.camera, first_from_last, inverse_depths, np.where(fits, variances / nearness**2, DOUBT**2))
 
 
 def apply_start(atlas: Atlas, start: Start, nodes: list[Node], first: Node, rows: Ints) -> None:

@@ -11,7 +11,7 @@ from ..arrays import Floats, Ints, Mask
 from .compiled import kernel
 
 UNSEEN_PIXELS = 100.0  # the error of a point behind the camera
-NEGATIVE_STIFFNESS = 1e3  # how much harder the prior pulls on a point that is beyond infinity
+NEGATIVE_STIFFNESS = 1e4  # how much harder the prior pulls on a point that is beyond infinity
 _ERROR, _POSE, _POINT, _LENS = 0, 1, 7, 10  # columns of a linearised observation
 
 

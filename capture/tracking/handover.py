@@ -88,9 +88,10 @@ class Handover:
         for index, candidate in list(self._waiting.items()):
             if index not in self._sightings:  # Its segment was given up.
                 del self._waiting[index]
-            elif nodes := self._atlas.segments.get(self._sightings[index].node.segment):
-                if seconds - candidate.frame.seconds > _MAX_WAIT_SECONDS or nodes[-1].shot.index > index:
-                    ready.append(self._keyframe(self._waiting.pop(index)))
+                continue
+            nodes = self._atlas.segments.get(self._sightings[index].node.segment)
+            if nodes and (seconds - candidate.frame.seconds > _MAX_WAIT_SECONDS or nodes[-1].shot.index > index):
+                ready.append(self._keyframe(self._waiting.pop(index)))
         return [keyframe for keyframe in ready if keyframe]
 
     def corrections(self, everything: bool = False) -> dict[int, Correction]:

@@ -15,6 +15,7 @@ from .shot import FINE_STEP, Shot
 SAME, SIMILAR = 0.85, 0.75  # correlations: of a patch that is as it was, and of one that is still acceptable
 _MAX_STRETCH = 1.7  # beyond it a template is cut afresh
 _FLOW_WINDOW, _FLOW_LEVELS = (8, 8), 3  # at half size
+_FLOW_REACH = 12.0  # pixels within which a wrong guess does no harm
 _FLOW_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.05)
 _LEAP_REACH, _RESCUE_REACH = 4, 2  # samples
 
@@ -62,12 +63,22 @@ def follow(tracks: Tracks, before: Shot, after: Shot, expected: Floats) -> Track
     old, new = (cv2.resize(shot.gray, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for shot in (before, after))
     gain = (after.contrast + 1) / (before.contrast + 1)
     old = cv2.addWeighted(old, gain, old, 0, after.brightness - gain * before.brightness)
-    start, guess = ((pixels / 2 - 0.5).astype(np.float32) for pixels in (tracks.pixels, expected))
-    flowed = cv2.calcOpticalFlowPyrLK(
-        old, new, start, guess, None, None, _FLOW_WINDOW, _FLOW_LEVELS, _FLOW_STOP, cv2.OPTFLOW_USE_INITIAL_FLOW, 1e-6
-    )[0]
-    flowed = (flowed.reshape(-1, 2) + 0.5) * 2
+
+    def flow(start: Floats, guess: Floats) -> Floats:
+        start, guess = ((pixels / 2 - 0.5).astype(np.float32) for pixels in (start, guess))
+        settings = _FLOW_WINDOW, _FLOW_LEVELS, _FLOW_STOP, cv2.OPTFLOW_USE_INITIAL_FLOW, 1e-6
+        halved: Floats = cv2.calcOpticalFlowPyrLK(old, new, start, guess, None, None, *settings)[0]
+        return (halved.reshape(-1, 2) + 0.5) * 2
+
+    flowed = flow(tracks.pixels, expected)
     found = tracks.aligned(after, flowed, tracks.warps)
+    # The subject that the camera circles stays put in the picture, whatever its background does.
+    again = np.flatnonzero((found.likeness <= SAME) & (np.linalg.norm(expected - tracks.pixels, axis=1) > _FLOW_REACH))
+    if len(again):
+        retried = tracks[again].aligned(after, flow(tracks.pixels[again], tracks.pixels[again]), tracks.warps[again])
+        better = retried.likeness > SAME
+        for column in ("pixels", "warps", "likeness"):
+            getattr(found, column)[again[better]] = getattr(retried, column)[better]
     good = found.likeness > SAME
     if good.all():
         return found
