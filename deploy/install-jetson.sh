@@ -1,8 +1,8 @@
 #!/bin/sh
 # Installs walksplat on a Jetson with JetPack 7 or later: deploy/install-jetson.sh [FOLDER]. Run it again to update.
 #
-# pycolmap has no wheel for Arm, so it comes from conda-forge. TensorRT must be JetPack's own, which is built for the
-# system's Python. So this makes a conda environment of that same Python version, and links TensorRT alone into it.
+# TensorRT must be JetPack's own, which is built for the system's Python. So this makes a venv of that Python, and links
+# TensorRT into it: the system's other packages, such as its old numpy, stay out.
 set -eu
 
 checkout=$(cd "$(dirname "$0")/.." && pwd)
@@ -10,6 +10,7 @@ folder=$(realpath -m "${1:-$HOME/.local/share/walksplat}")
 release=${TEGRA_RELEASE:-/etc/nv_tegra_release}
 system_python=${SYSTEM_PYTHON:-/usr/bin/python3}
 first_l4t=38 # Jetson Linux of JetPack 7.0
+node=v22.12.0
 
 stop() {
     echo "install-jetson: $1" >&2
@@ -24,28 +25,23 @@ l4t=$(sed -n '1s/^# R\([0-9][0-9]*\).*/\1/p' "$release")
 
 # nvidia-jetpack holds nvcc and TensorRT.
 sudo apt-get update
-sudo apt-get install -y nvidia-jetpack g++ curl
+sudo apt-get install -y nvidia-jetpack g++ python3-dev python3-venv curl
 tensorrt=$("$system_python" -I -c 'import tensorrt; print(tensorrt.__path__[0])') ||
     stop "JetPack's TensorRT does not load. To mend it: sudo apt install --reinstall python3-libnvinfer"
-version=$("$system_python" -I -c 'import sysconfig; print(sysconfig.get_python_version())')
 
-if ! micromamba=$(command -v micromamba); then
-    micromamba=$folder/micromamba
-    curl -fsSL --create-dirs -o "$micromamba" \
-        https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-aarch64
-    chmod +x "$micromamba"
-fi
 environment=$folder/environment
-[ -d "$environment/conda-meta" ] && verb=install || verb=create
-# pycolmap's CUDA build would bring a second CUDA, and we call only its CPU solvers. Node builds the phone app.
-"$micromamba" "$verb" -y --root-prefix "$folder/mamba" -p "$environment" --override-channels -c conda-forge \
-    "python=$version" pip 'pycolmap>=4[build=cpu*]' 'nodejs>=20'
+"$system_python" -m venv "$environment"
+export PATH="$environment/bin:$folder/node/bin:$PATH"
+# Node builds the phone app, and JetPack's Ubuntu has only version 18.
+if ! command -v npm >/dev/null || ! node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'; then
+    mkdir -p "$folder/node"
+    curl -fsSL "https://nodejs.org/dist/$node/node-$node-linux-arm64.tar.gz" | tar -xz -C "$folder/node" --strip-components 1
+fi
 
-export PATH="$environment/bin:$PATH" PYTHONNOUSERSITE=1
 python -m pip install "${checkout}[gpu]"
 packages=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 ln -sfn -t "$packages" "$tensorrt"*
-python -c 'import torch, tensorrt, pycolmap' || stop "torch, TensorRT and pycolmap do not load together: see above."
+python -c 'import torch, tensorrt' || stop "torch and TensorRT do not load together: see above."
 
 mkdir -p "$HOME/.local/bin"
 ln -sf "$environment/bin/walksplat" "$HOME/.local/bin/walksplat"

@@ -20,7 +20,7 @@ from . import toolkit
 from .settings import Device, Settings
 
 # Those with compiled parts that a system can lack or break.
-_LIBRARIES = ("aiortc", "av", "fast_simplification", "onnxruntime", "pi_heif", "pxr.Usd", "pycolmap")
+_LIBRARIES = ("aiortc", "av", "fast_simplification", "onnxruntime", "pi_heif", "pxr.Usd")
 _APP = Path(__file__).parent / "static" / "index.html"
 
 

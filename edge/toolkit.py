@@ -76,7 +76,7 @@ def choose_hardware(device: Device, announce: Callable[[str], None], warn: Calla
     if device is not Device.CPU and hardwares.has_nvidia_gpu():
         try:
             return _proven(hardwares.cuda(announce))
-        except UserError as error:
+        except (UserError, OSError) as error:  # the last: there is nowhere to keep its kernels
             if device is Device.CUDA:
                 raise UserError(f"The NVIDIA GPU cannot be used. {error}") from error
             warn(f"Fitting on the CPU, since the NVIDIA GPU cannot be used. {error}")

@@ -37,11 +37,11 @@ def test_asking_for_cuda_there_is_an_error():
 def test_every_fault_is_named_in_one_run(monkeypatch):
     monkeypatch.setattr(hardware, "has_nvidia_gpu", lambda: True)
     monkeypatch.setattr(toolchain, "problems", lambda: iter(["No driver.", "No nvcc."]))
-    monkeypatch.setitem(sys.modules, "pycolmap", None)
+    monkeypatch.setitem(sys.modules, "pi_heif", None)
     result = doctor("missing.onnx")
     faults = [line for line in result.output.splitlines() if line.startswith("fault")]
     assert result.exit_code == 1
-    for line, cause in zip(faults, ["No driver", "No nvcc", "missing.onnx", "pycolmap"], strict=True):
+    for line, cause in zip(faults, ["No driver", "No nvcc", "missing.onnx", "pi_heif"], strict=True):
         assert cause in line
 
 

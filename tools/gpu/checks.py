@@ -18,6 +18,7 @@ import torch
 from ...capture.errors import UserError
 from ...models.backends import hardware
 from ...models.backends.base import Backend, Step, View
+from ...models.backends.cuda import toolchain
 from ...models.backends.cuda.backend import CudaBackend
 from ...models.backends.hardware import Hardware
 from ...models.depth.engine_store import forget_failures
@@ -30,7 +31,10 @@ from . import fits, material, stock
 from .material import Material, psnr
 
 PASSED, FAILED, NOTED, SKIPPED = "pass", "FAIL", "note", "skip"
-_RENDER_DB, _GRADIENT_SHARE, _FIT_DB, _LIVE_DB = 50, 0.02, 0.3, 1.0
+_RENDER_DB, _FIT_DB, _LIVE_DB = 50, 0.3, 1.0
+# On a fitted scene up to 3 % is by design: the CPU skips the faintest splats, and L1's sign turns on errors near zero.
+# The common suite holds each back end to 1 % of the true gradient.
+_GRADIENT_SHARE = 0.05
 _SPEED_UP = 5
 _KEYFRAME_RATE, _MOST_DELAY = 10, 1.0
 
@@ -60,6 +64,9 @@ _REHEARSAL = Sizes(48, 5, 48, 24, 8, 1, 2, 3, 2)
 
 def run(rehearsal: bool, keyframes: Path | None, depth_model: str | None) -> Iterator[Result]:
     start, sizes = time.perf_counter(), _REHEARSAL if rehearsal else _FULL
+    if not rehearsal and (problems := list(toolchain.problems())):
+        yield from (Result(FAILED, "the GPU", problem) for problem in problems)
+        return
     with ThreadPoolExecutor(1) as pool:
         compiling = pool.submit(_stand_in if rehearsal else partial(hardware.cuda, print))  # the CPU's part meanwhile
         given = material.unpack(keyframes) if keyframes else material.generated(sizes.side, sizes.keyframes)
