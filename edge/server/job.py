@@ -82,12 +82,13 @@ class Job:
         state = State.FAILED
         with contextlib.suppress(UserError, OSError):
             record = self.folder.record()
-            state, self.problem = (
-                record.state,
-                self.problem or (record.problem if record.state is State.FAILED else None),
-            )
+            state = record.state
+            if state is State.FAILED:
+                self.problem = self.problem or record.problem
             if state is State.INTERRUPTED and not any(self.folder.path.glob(f"{IMAGES}/*")):
                 state, self.problem = State.FAILED, self.problem or "The scan was stopped before it had any keyframe."
+            if state is State.DONE and self.phone and (warning := self.phone.too_fast_for(record.counts.frames)):
+                self._warnings.append(warning)
             self.folder.update(state=state, problem=self.problem, warnings=record.warnings + self._warnings)
         return state
 

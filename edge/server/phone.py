@@ -15,6 +15,7 @@ _WAITING_FRAMES = 4  # enough to ride out a bundle adjustment, and an eighth of 
 _USUAL_STEP_SECONDS = 1 / 30
 _LAST_PACKETS_SECONDS = 0.25  # the request to finish can overtake the last of the video
 _PAUSE_SECONDS = 1.0
+_ENOUGH_FRAMES_A_SECOND = 8
 
 _UNREACHABLE = (
     "No video reaches the box. A firewall on the box may block UDP, or this Wi-Fi (a guest network, or a VPN on the "
@@ -64,6 +65,12 @@ class Phone:
         if self.silent_seconds > limits.ABANDONED_SECONDS:
             return f"No video came for {limits.ABANDONED_SECONDS:.0f} s, so the scan was finished with what it had."
         return None
+
+    def too_fast_for(self, tracked: int) -> str | None:
+        """A warning, if the box had time for few of the frames."""
+        if tracked >= min(self.received / 2, _ENOUGH_FRAMES_A_SECOND * self._seconds):
+            return None
+        return f"The box had time for only {tracked} of {self.received} frames. Walk more slowly, or lower --max-size."
 
     def frames(self, long_side: int) -> Iterator[Frame]:
         """For another thread. Only the frames that it has time for are converted."""

@@ -56,6 +56,8 @@ async def serve(
 
 
 async def view(source: Path, host: str, port: int, setup: Setup, terminal: Terminal) -> None:
+    if not source.exists():
+        raise UserError(f"{source} does not exist.")
     with tempfile.TemporaryDirectory(prefix="walksplat-") as temporary:
         scratch = Path(temporary)
         library = OneScan(ScanFolder.open(source).path, scratch) if source.is_dir() else OneFile(source, scratch)

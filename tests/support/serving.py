@@ -6,7 +6,6 @@ with Server(tmp_path) as server:      # small and quick settings; add flags as f
 """
 
 import json
-import os
 import signal
 import ssl
 import subprocess
@@ -171,16 +170,6 @@ def children(parent):
 
 def is_running(pid):
     return bool(_proc(pid, "cmdline"))  # a zombie has none
-
-
-def memory_mb(pid, field="VmRSS"):
-    (line,) = (line for line in _proc(pid, "status").decode().splitlines() if line.startswith(f"{field}:"))
-    return int(line.split()[1]) / 1024
-
-
-def cpu_seconds(pid):
-    user, system = _proc(pid, "stat").rpartition(b")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def _proc(pid, name):

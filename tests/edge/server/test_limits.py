@@ -1,11 +1,12 @@
 """The limits that would take too long, or too much disk, to reach as they stand."""
 
 import asyncio
+from types import SimpleNamespace
 
 import aiohttp
 import pytest
 
-from walksplat.capture.sources.webrtc import Link
+from walksplat.capture.sources.webrtc import Arrival
 from walksplat.edge.server import limits
 from walksplat.edge.server.box import Box
 from walksplat.edge.server.client import connect
@@ -43,13 +44,23 @@ def test_an_upload_of_undeclared_length_is_refused_and_leaves_nothing(tmp_path, 
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_scan_ends_at_its_limit(monkeypatch):
-    async def check():
-        link = Link()
-        link.deliver_to = lambda receive: None
-        phone = Phone(link)
-        assert phone.reason_to_end() is None
-        monkeypatch.setattr(limits, "SCAN_SECONDS", 0)
-        assert "reached the limit" in phone.reason_to_end()
+def phone_after(stamps):
+    """A phone that has sent frames at these times, by its own clock."""
+    receivers = []
+    phone = Phone(SimpleNamespace(deliver_to=receivers.append, oversized=False))
+    for seconds in stamps:
+        receivers[0](Arrival(SimpleNamespace(time=seconds), None))
+    return phone
 
-    asyncio.run(check())
+
+def test_a_scan_ends_at_its_limit(monkeypatch):
+    phone = phone_after([0])
+    assert phone.reason_to_end() is None
+    monkeypatch.setattr(limits, "SCAN_SECONDS", 0)
+    assert "reached the limit" in phone.reason_to_end()
+
+
+def test_a_box_that_drops_most_frames_says_so():
+    phone = phone_after(index / 30 for index in range(300))
+    assert phone.too_fast_for(100) is None
+    assert "only 30 of 300 frames" in phone.too_fast_for(30)

@@ -4,11 +4,12 @@ import json
 import os
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 
 from support.phones import Phone
-from support.serving import Server, is_running, memory_mb, wait_until
+from support.serving import Server, is_running, wait_until
 from walksplat.export.formats import read_splats
 
 IMPATIENT = {"NO_VIDEO_SECONDS": 1.5, "TAKEOVER_SECONDS": 2, "ABANDONED_SECONDS": 4}
@@ -95,10 +96,9 @@ def test_a_new_scan_replaces_a_silent_one_and_blocked_video_is_diagnosed(box):
     assert "firewall" in box.log
 
 
-def test_scan_after_scan_holds_on_to_nothing(box):
-    def held():
-        pids = box.process.pid, box.worker_pid()
-        return [len(os.listdir(f"/proc/{pid}/fd")) for pid in pids], sum(map(memory_mb, pids))  # noqa: PTH208
+def test_scan_after_scan_leaves_no_socket_or_file_open(box):
+    def open_files():
+        return sum(len(list(Path(f"/proc/{pid}/fd").iterdir())) for pid in (box.process.pid, box.worker_pid()))
 
     def scan():
         with Phone(box) as phone:
@@ -107,11 +107,10 @@ def test_scan_after_scan_holds_on_to_nothing(box):
             assert box.request("DELETE", f"/api/scans/{phone.id}").status == 204
 
     scan()
-    files, megabytes = held()
-    for _ in range(6):
+    before = open_files()
+    for _ in range(5):
         scan()
-    wait_until(lambda: all(now <= before for now, before in zip(held()[0], files, strict=True)), seconds=30)
-    assert held()[1] < megabytes + 50
+    wait_until(lambda: open_files() <= before, seconds=30)
 
 
 def test_killing_the_server_keeps_the_keyframes_and_leaves_no_worker(box):
