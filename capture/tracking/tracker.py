@@ -57,8 +57,8 @@ class Tracker:
                 sightings[index] = sighting.resolved(atlas, index)
                 placements[index] = Placement(sighting.node.segment, sightings[index].pose(atlas))
         handover.end_stretch()
-        keyframes = handover.keyframes(np.inf)
-        last = Tracked(None, handover.camera, Advice.NONE, handover.corrections(everything=True), keyframes)
+        corrections = handover.corrections(everything=True)
+        last = Tracked(None, handover.camera, Advice.NONE, corrections, handover.keyframes(np.inf))
         return Solution(last, placements, handover.all_anchors())
 
     def _is_posed(self, index: int) -> bool:
