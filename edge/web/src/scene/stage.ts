@@ -14,6 +14,7 @@ const BOX_UP = new Vector3(0, -1, 0);
 const FITTED_BLUR = 0.3;
 /** Sharper than this shows no more of a scan, and costs battery. */
 const MAX_PIXELS = 1_500_000;
+const RARE_SECONDS = 0.25;
 
 export class Stage {
   readonly renderer = new WebGLRenderer({ alpha: true, antialias: false });
@@ -58,7 +59,7 @@ export class Stage {
     frame.prepend(this.canvas);
     const resizing = new ResizeObserver(() => this.invalidate());
     resizing.observe(frame);
-    this.resize();
+    this.fitCamera();
     onAbort(signal, () => {
       resizing.disconnect();
       this.spark.dispose();
@@ -77,6 +78,12 @@ export class Stage {
     this.world.updateMatrixWorld();
   }
 
+  setRest(rest: number): void {
+    // Resting also lowers the resolution.
+    if (!rest !== !this.rest) this.invalidate();
+    this.rest = rest;
+  }
+
   invalidate(): void {
     this.stale = true;
     if (this.scheduled) return;
@@ -89,7 +96,7 @@ export class Stage {
     this.stale = false;
     if (!this.signal.aborted && !this.renderer.xr.isPresenting) {
       const began = performance.now();
-      this.draw((began - this.lastDrawn) / 1000);
+      await this.draw((began - this.lastDrawn) / 1000);
       this.lastDrawn = began;
       if (this.rest) {
         await finished(this.renderer.getContext() as WebGL2RenderingContext);
@@ -101,25 +108,38 @@ export class Stage {
     else this.canvas.ariaBusy = String(this.spark.sorting);
   }
 
-  private draw(seconds: number): void {
-    this.resize();
+  private async draw(seconds: number): Promise<void> {
+    const { scene, camera, spark } = this;
+    this.fitCamera();
     for (const prepare of this.beforeDraw) prepare(seconds);
-    this.camera.updateProjectionMatrix();
-    // The fit's blur is part of the scene, so it grows with the picture: without it, surfaces show holes.
-    const focal = (this.camera.projectionMatrix.elements[5] * this.canvas.height) / 2;
-    this.spark.preBlurAmount = FITTED_BLUR * Math.max(1, focal / (this.fittedFocal ?? focal)) ** 2;
+    camera.updateProjectionMatrix();
     this.drawing = true;
-    this.film.expose(this.scene, this.camera);
+    // Spark shows new splats a picture late, once they are sorted. When pictures are rare, the sort is worth a wait.
+    spark.autoUpdate = !this.rest || seconds < RARE_SECONDS;
+    if (!spark.autoUpdate) {
+      scene.updateMatrixWorld();
+      camera.updateMatrixWorld();
+      await spark.update({ scene, camera }).catch(() => {}); // it fails only when the context has gone
+      if (this.signal.aborted) return;
+    }
+    this.fitCanvas();
+    // The fit's blur is part of the scene, so it grows with the picture: without it, surfaces show holes.
+    const focal = (camera.projectionMatrix.elements[5] * this.canvas.height) / 2;
+    spark.preBlurAmount = FITTED_BLUR * Math.max(1, focal / (this.fittedFocal ?? focal)) ** 2;
+    this.film.expose(scene, camera);
     this.drawing = false;
     for (const follow of this.afterDraw) follow();
   }
 
-  private resize(): void {
+  private fitCamera(): void {
+    this.camera.aspect = (this.frame.clientWidth || 1) / (this.frame.clientHeight || 1);
+  }
+
+  private fitCanvas(): void {
     const [width, height] = [this.frame.clientWidth || 1, this.frame.clientHeight || 1];
     const ratio = Math.min(this.rest ? 1 : devicePixelRatio, Math.sqrt(MAX_PIXELS / (width * height)));
     const [columns, rows] = [Math.round(width * ratio), Math.round(height * ratio)];
     if (columns !== this.canvas.width || rows !== this.canvas.height) this.renderer.setSize(columns, rows, false);
-    this.camera.aspect = width / height;
   }
 }
 

@@ -144,7 +144,7 @@ class CaptureScreen {
   private pace(starved: boolean): void {
     if (!this.view) return;
     const { stage } = this.view;
-    stage.rest = Math.max(LEAST_REST, Math.min(MOST_REST, stage.rest * (starved ? 2 : 0.8)));
+    stage.setRest(Math.max(LEAST_REST, Math.min(MOST_REST, stage.rest * (starved ? 2 : 0.8))));
   }
 
   private async finish(): Promise<void> {

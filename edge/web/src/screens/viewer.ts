@@ -116,7 +116,7 @@ class Viewer {
     setText(this.title, name);
     setText(this.subtitle, facts.filter(Boolean).join(" · "));
     // The box may be this very computer, and needs the time more.
-    if (this.view) this.view.stage.rest = Number(isRunning(state));
+    this.view?.stage.setRest(Number(isRunning(state)));
     this.frame.classList.toggle("striped", state === "live");
     this.meter.set(fraction || null, seconds_left == null ? "" : timeLeft(seconds_left));
 
