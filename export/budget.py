@@ -17,8 +17,8 @@ from .options import ExportOptions, Preset
 from .subject import Box
 from .survey import spread
 
-AR_MAX_SPLATS, AR_DEGREE = 150_000, 1
-_AR_SIZE_SHARE = 0.47  # a little under half, as a thinned scene compresses less well
+AR_MAX_SPLATS, AR_DEGREE = 150_000, 2
+_AR_SIZE_SHARE = 0.44  # under half, as a thinned and refitted scene compresses less well
 _AR_FEWEST = 5000
 _SHARE_WORTH_A_BAND = 0.6  # harmonics go first, until this share of the Gaussians fits
 _HEADROOM = 0.98

@@ -14,10 +14,11 @@ from .viewpoints import walked
 
 _VIEWS, _VIEW_SIDE = 128, 640
 _STEPS = 600
+_LUCK = 0.5
 
 
 def importance(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> Floats:
-    """(N,): how much of the keyframes each Gaussian paints."""
+    """(N,): how much of the keyframes each Gaussian paints, times a seeded draw."""
     if not keyframes:
         return prominence(gaussians)
     viewpoints = walked(keyframes, _VIEWS).no_larger(_VIEW_SIDE)
@@ -26,7 +27,8 @@ def importance(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> Floats:
     painted = np.zeros(len(gaussians))
     for pose in viewpoints.poses:
         painted += backend.contributions(viewpoints.camera, pose)
-    return painted
+    # By paint alone, whole regions of small Gaussians would go together, and leave nothing there to refit.
+    return painted / np.random.default_rng(0).exponential(size=len(painted)) ** _LUCK
 
 
 def refitted(kept: Gaussians, surroundings: Gaussians, keyframes: Sequence[Keyframe]) -> Gaussians:

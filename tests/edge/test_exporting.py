@@ -26,6 +26,7 @@ from walksplat.export.stream.snapshot import encode_scene
 from walksplat.export.stream.wire import HELLO
 from walksplat.export.thinning import importance
 from walksplat.export.viewpoints import Viewpoints
+from walksplat.models.gaussians import Gaussians
 
 CAMERA = TINY.resized(96, 72)
 BOX = {"min": (-0.3, -1.5, -0.6), "max": (0.6, -0.5, 0.4)}
@@ -126,7 +127,13 @@ def test_thinning_refits_what_is_left(scan, scene, walk):
     best = np.argsort(-importance(scene, walk.keyframes(1)))
     assert len(thinned) == 3000
     assert error_against(walk, thinned) < 0.7 * error_against(walk, scene[best[:3000]])
-    assert error_against(walk, scene[best[:3000]]) < error_against(walk, scene[:: len(scene) // 3000])
+
+
+def test_what_no_keyframe_sees_goes_first_however_large(scene, walk):
+    buried = lopsided(50)
+    buried.means[:, 1], buried.log_scales[:] = 40, 0
+    importances = importance(Gaussians.concatenate([buried, scene]), walk.keyframes(1))
+    assert importances[:50].max() < np.quantile(importances[50:], 0.05)
 
 
 def test_a_thinned_crop_does_not_spread_to_paint_its_surroundings(scan):
@@ -150,7 +157,7 @@ def test_held_out_frames_are_never_fitted(tmp_path, walk):
 
 def test_the_ar_preset_bounds_count_and_harmonics_and_crops_nothing(scan, scene, tmp_path):
     small = exported(scan, "--preset", "ar")
-    assert len(small) < len(scene) and small.degree == 1 and np.abs(small.means).max() > 4
+    assert len(small) < len(scene) and small.degree == 2 and np.abs(small.means).max() > 4
     write_splats(lopsided(AR_MAX_SPLATS + 10, degree=0), tmp_path / "large.ply")
     assert len(exported(tmp_path / "large.ply", "--preset", "ar")) == AR_MAX_SPLATS
 

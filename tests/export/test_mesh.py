@@ -35,10 +35,15 @@ def is_closed(faces):
 
 @pytest.fixture(scope="module")
 def ball():
-    """The mesh of a splat file: a ball whose colour tells the direction from its centre."""
-    outward = normalised(np.random.default_rng(0).normal(size=(20_000, 3)))
+    """From a splat file: a ball whose colour tells the direction from its centre, and that lets light through."""
+    heights, angles = np.linspace(-1, 1, 20_000), np.arange(20_000) * np.pi * (3 - np.sqrt(5))
+    outward = np.column_stack(
+        [np.sqrt(1 - heights**2) * np.cos(angles), heights, np.sqrt(1 - heights**2) * np.sin(angles)]
+    )
     count, sh = len(outward), 0.4 * outward[:, None] / harmonics.DC
-    splats = Gaussians(CENTRE + RADIUS * outward, np.full((count, 3), -4.8), np.ones((count, 4)), np.full(count, 3), sh)
+    splats = Gaussians(
+        CENTRE + RADIUS * outward, np.full((count, 3), -4.8), np.ones((count, 4)), np.full(count, 0.5), sh
+    )
     return FusedSurface.of(splats, []).textured(0.03)
 
 
@@ -50,7 +55,8 @@ def assert_painted_by_direction(vertices, pixels, jpeg):
 
 def assert_faces_outward(vertices, faces):
     outward = vertices[faces].mean(axis=1) - vertices.mean(axis=0)
-    assert np.mean((surface.face_normals(vertices, faces) * outward).sum(axis=1) > 0) > 0.99
+    volumes = (surface.face_normals(vertices, faces) * outward).sum(axis=1)
+    assert volumes.sum() > 0.999 * np.abs(volumes).sum()
 
 
 def test_surface_nets_give_a_closed_ball_that_faces_outward():
