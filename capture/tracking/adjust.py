@@ -8,10 +8,12 @@ from .bundle import Bundle
 
 _WINDOW = 7  # keyframes that move with each new one
 _WITNESSES = 12  # further ones that hold them in place
-_WINDOW_ITERATIONS = 4
+_WINDOW_ITERATIONS = 3
 _LOSS_PIXELS, _STRAINED_PIXELS = 1.0, 5.0
 _OUTLIER = 2.5  # times the loss's scale
 _MIN_SURE = 10
+_PART, _PART_OVERLAP = 450, 100  # keyframes
+_MAX_SIGHTINGS = 40  # used of one landmark: its cost grows with their square
 _SURE_PRIOR = 0.01  # the share of its prior that a known depth keeps: more would slow the whole map's bending
 
 
@@ -29,9 +31,13 @@ def adjust_around(atlas: Atlas, node: Node) -> None:
 
 def adjust_all(atlas: Atlas, iterations: int, strained: bool = False) -> None:
     """Adjust every segment, and the lens that they share. A strained map has large errors that are not outliers."""
-    segments = atlas.segments.values()
-    free, fixed = [node for nodes in segments for node in nodes[1:]], [nodes[0] for nodes in segments]
-    _adjust(atlas, free, fixed, iterations, lens=True, loss_pixels=_STRAINED_PIXELS if strained else _LOSS_PIXELS)
+    nodes = [node for segment in atlas.segments.values() for node in segment]
+    movable = [node for segment in atlas.segments.values() for node in segment[1:]]
+    # A larger map goes in overlapping parts, so that time and memory grow no faster than it does.
+    for first in range(0, max(1, len(movable) - _PART_OVERLAP), _PART - _PART_OVERLAP):
+        free = dict.fromkeys(movable[first : first + _PART])
+        fixed = [node for node in nodes if node not in free]
+        _adjust(atlas, list(free), fixed, iterations, True, _STRAINED_PIXELS if strained else _LOSS_PIXELS)
 
 
 def seen_by(nodes: list[Node]) -> Ints:
@@ -50,7 +56,10 @@ def _adjust(atlas: Atlas, free: list[Node], fixed: list[Node], iterations: int, 
     if not wanted.any():
         return
     order = np.argsort(which, kind="stable")
-    order, ids = order[wanted[which[order]]], ids[wanted]
+    rank = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+    landmark = which[order]
+    order = order[wanted[landmark] & ((rank + landmark) % (1 + counts[landmark] // _MAX_SIGHTINGS) == 0)]
+    ids, counts = ids[wanted], np.bincount(which[order], minlength=len(ids))
     hosts, points = atlas.landmarks["host"][ids], atlas.points(ids)
     # The prior only keeps a depth that nothing measures where it was.
     priors = np.stack(

@@ -15,6 +15,7 @@ from .shot import Shot
 
 _SURE = 0.15  # an inverse depth is known once one pixel of error changes it by less than this share
 DOUBT = 3.0  # of an unknown one, over the typical: a subject may be many times nearer than its background
+_NEIGHBOURS = 80
 _LANDMARK = np.dtype(
     [
         ("host", np.int64),  # the number of the keyframe that first saw it, and with which it moves
@@ -153,7 +154,9 @@ class Atlas:
         if not len(ids):
             return []
         hosts = np.unique(self.landmarks["host"][ids])
-        nodes = [self.nodes[number] for number in sorted(set().union(*(self.nodes[host].watchers for host in hosts)))]
+        numbers = sorted(set[int]().union(*(self.nodes[host].watchers for host in hosts)))
+        older = numbers[:-_NEIGHBOURS]  # A much visited place must not cost more with every visit.
+        nodes = [self.nodes[number] for number in older[:: 1 + len(older) // _NEIGHBOURS] + numbers[-_NEIGHBOURS:]]
         shared = np.isin(np.concatenate([node.ids for node in nodes]), ids, kind="table")
         owners = np.repeat(np.arange(len(nodes)), [len(node.ids) for node in nodes])
         counts = np.bincount(owners[shared], minlength=len(nodes))

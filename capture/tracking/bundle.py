@@ -4,15 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse
-import scipy.sparse.linalg
 from scipy.spatial.transform import Rotation
 
 from ..arrays import Floats, Ints
 from ..camera import Camera
 from . import equations
 
-_DENSE_CAMERAS = 250  # beyond this many, a sparse factorisation is quicker
 _CONVERGED = 1e-3  # relative fall in cost
 _CORRECTIONS = 3
 _FIXED = 1e15  # the weight of a prior that may not be left
@@ -133,14 +130,8 @@ def _refocused(camera: Camera, step: Floats) -> Camera:
 def _solve_blocks(blocks: Floats, pairs: tuple[Ints, ...], right: Floats) -> Floats:
     """Solve a symmetric system, given the blocks of its upper triangle. No step where rounding made it singular."""
     count, (rows, columns) = len(right), pairs
-    if count <= _DENSE_CAMERAS:
-        dense = np.zeros((count, 6, count, 6))
-        dense[rows, :, columns] = blocks
-        _, solution, failed = scipy.linalg.lapack.dposv(dense.reshape(6 * count, -1).T, right.ravel(), True, True)
-    else:
-        upper = scipy.sparse.triu(scipy.sparse.bsr_array((blocks, columns, np.searchsorted(rows, range(count + 1)))))
-        matrix = (upper + scipy.sparse.triu(upper, 1).T).tocsc()
-        factors = scipy.sparse.linalg.splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-        solution, failed = factors.solve(right.ravel()), False
+    dense = np.zeros((count, 6, count, 6))
+    dense[rows, :, columns] = blocks
+    _, solution, failed = scipy.linalg.lapack.dposv(dense.reshape(6 * count, -1).T, right.ravel(), True, True)
     steps: Floats = solution.reshape(count, 6)
     return np.zeros_like(right) if failed or not np.isfinite(steps).all() else steps

@@ -21,6 +21,7 @@ _NOTICEABLE_SCALE = 0.01
 _MAX_WAIT_SECONDS = 0.5  # for the map's next keyframe, which gives depths to the newest ground
 _MAX_WAITING = 32
 _MIN_ANCHORS = 12
+_ROUGH = 0.25  # error in inverse depth for a pixel's, over the typical one, that still makes an anchor
 _GAUGES = 24  # anchors by which a change of scale is measured
 _FARTHEST, _NEAREST = 40.0, 2.0  # times the typical depth, and times the inverse depth of the nearest anchors
 
@@ -152,6 +153,9 @@ class Handover:
         if moving is not None:
             columns, rows = (shares[usable] * moving.shape[::-1]).astype(int).T
             usable[np.flatnonzero(usable)[moving[rows, columns]]] = False
-        usable &= points.sure if (usable & points.sure).sum() >= _MIN_ANCHORS else sightings >= 2
+        usable &= sightings >= 2
+        measured = points.sure | (points.variances < (_ROUGH * atlas.nearness[node.number]) ** 2)
+        if (usable & measured).sum() >= _MIN_ANCHORS:
+            usable &= measured
         best = np.flatnonzero(usable)[node.shot.spread(pixels[usable], sightings[usable], 0.7)]
         return ids[best], shares[best] * self._size, 1 / self._nearness(ids[best], pose, node.number)

@@ -22,14 +22,13 @@ _MIN_INLIERS = 20  # of known depth, for a first pose
 _MIN_CONFIRMED = 35
 _MIN_AGREEMENT = 0.5  # share of the picture's regions in which the map's landmarks must be where they should
 _MIN_OVERLAP = 0.33  # share of the regions that have any texture
-_REGION = 4.0  # cells
 _SOURCES = 8
 _MAX_DRIFT = 0.15  # of the way walked between the two visits
 _MAX_TWIST = 0.1  # radians per scene depth walked
 _DRIFT_REACH = 12  # samples
 _MAX_OFF_AXIS = 0.45
 _EXACT_PIXELS = 1.5
-_MIN_EXACT = 0.15  # share of a wide search's finds; chance gives under a tenth of it
+_MIN_EXACT = 0.15  # share of a wide search's finds
 _SEAM = 5  # keyframes on each side that are tied to the other
 
 
@@ -66,15 +65,9 @@ def recognise(atlas: Atlas, place: Node, shot: Shot, thorough: bool = False) -> 
     tracks = tracks[fix.inliers]
     points = atlas.points(place.ids)
     expected, _, inside = points.project(fix.world_from_camera, atlas.camera)
-    confirmed = shot.cells(tracks.pixels, _REGION)
-
-    def confirmed_share(pixels: Floats) -> float:
-        regions, counts = np.unique(shot.cells(pixels, _REGION), return_counts=True)
-        return float(np.isin(regions[counts >= 3], confirmed).sum() / max(1, np.sum(counts >= 3)))
-
-    if len(tracks) < _MIN_CONFIRMED or confirmed_share(expected[inside & points.sure]) < _MIN_AGREEMENT:
+    if len(tracks) < _MIN_CONFIRMED or shot.coverage(expected[inside & points.sure], tracks.pixels) < _MIN_AGREEMENT:
         return None
-    if not thorough and confirmed_share(shot.features().pixels) < _MIN_OVERLAP:
+    if not thorough and shot.coverage(shot.features().pixels, tracks.pixels) < _MIN_OVERLAP:
         return None
     return Recognition(place, fix.world_from_camera, tracks)
 
@@ -99,7 +92,7 @@ def revisit(atlas: Atlas, place: Node, node: Node) -> Recognition | None:
     fix = locate(atlas.camera, atlas.points(tracks.ids), tracks.pixels, pose)
     if fix.inliers.sum() < _MIN_INLIERS:
         return None
-    # This search is too narrow to prove a pose by itself. The wide one was not, and must have found the same spots.
+    # A narrow search finds something near any pose. Only the wide one's finds are proof.
     near = search(atlas, sources, node.shot, fix.world_from_camera, node.ids, likeness=SIMILAR)
     found = Tracks.joined(tracks[fix.inliers], near)
     fix = refine(atlas.camera, atlas.points(found.ids), found.pixels, fix.world_from_camera)

@@ -95,13 +95,13 @@ class Mapping:
         """Let every keyframe find the landmarks that were made after it, then adjust everything."""
         atlas = self._atlas
         adjust_all(atlas, 4, strained=True)
-        adjust_all(atlas, 3)
+        adjust_all(atlas, 2)
         for nodes in atlas.segments.values():
             for node in nodes:
                 found = self._search(node, surroundings(atlas, node, 4 * _SOURCES), node.ids)
                 atlas.observe(node, found.ids, found.pixels)
-        adjust_all(atlas, 3)
-        adjust_all(atlas, 8)
+        adjust_all(atlas, 2)
+        adjust_all(atlas, 6)
 
     def _search(self, node: Node, neighbours: list[Node], known: Ints) -> Tracks:
         sources = neighbours[:: 1 + len(neighbours) // _SOURCES] or [node]

@@ -44,12 +44,8 @@ def moving_mask(camera: Camera, gray: Picture, other: Picture, camera_from_other
     along = np.clip(np.sum((measured - far) * span, axis=2) / (np.sum(span**2, axis=2) + 1e-6), 0, 1)
     closest = far + along[..., None] * span
     astray = np.linalg.norm(measured - closest, axis=2) > _ASTRAY + _ASTRAY_SHARE * np.linalg.norm(closest, axis=2)
-    if _outlines(astray, astray) is None:
-        return None
 
     pixels = np.stack(np.meshgrid(np.arange(size[0]), np.arange(size[1])), axis=-1).astype(np.float32)
-    back = cv2.remap(finder.calc(there, here, None), pixels + flow, None, cv2.INTER_LINEAR, borderValue=(1e3, 1e3))
-    returns = np.linalg.norm(cv2.resize(flow + back, coarse), axis=2) < _ROUND_TRIP
 
     def grey_error(shift: Floats) -> Floats:
         warped = cv2.remap(there, pixels + cv2.resize(shift, size), None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
@@ -57,9 +53,14 @@ def moving_mask(camera: Camera, gray: Picture, other: Picture, camera_from_other
         difference = np.abs(difference - cv2.blur(difference, (15, 15)))  # Exposure may have changed.
         return cv2.blur(cv2.resize(difference, coarse, interpolation=cv2.INTER_AREA), (3, 3)).astype(np.float32)
 
-    stills = [closest, *(far + share * span for share in np.linspace(0, 1, _DEPTHS, dtype=np.float32) ** 2)]
-    still_error = np.min([grey_error(still) for still in stills], axis=0)
-    return _outlines(astray, returns & (grey_error(flow) + _NOISE < _CLEARLY_BETTER * still_error))
+    to_beat = (grey_error(flow) + _NOISE) / _CLEARLY_BETTER
+    proven = grey_error(closest) > to_beat
+    if _outlines(astray, proven) is None:
+        return None
+    for share in np.linspace(0, 1, _DEPTHS, dtype=np.float32) ** 2:
+        proven &= grey_error(far + share * span) > to_beat
+    back = cv2.remap(finder.calc(there, here, None), pixels + flow, None, cv2.INTER_LINEAR, borderValue=(1e3, 1e3))
+    return _outlines(astray, proven & (np.linalg.norm(cv2.resize(flow + back, coarse), axis=2) < _ROUND_TRIP))
 
 
 def _outlines(astray: Mask, proven: Mask) -> Mask | None:

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..arrays import Floats, Pose
 from ..geometry import invert
-from .atlas import Atlas, Node
+from .atlas import Atlas, Node, motion_between
 from .bootstrap import MIN_SHARED, apply_start, best_turn, bootstrap
 from .features import match
+from .loops import Recognition
 from .mapping import Mapping
 from .resection import MIN_INLIERS, locate
 from .shot import Shot
@@ -17,8 +18,11 @@ from .sighting import Sighting
 from .tracks import Tracks, add_matched_landmarks, follow, leap
 
 _FLOW_HOLDS = 0.5  # share of tracks that flow must keep, or descriptors are asked too
-_KEYFRAME_BASELINE = 0.07  # over the scene's depth
+_KEYFRAME_BASELINE = 0.085  # over the scene's depth
 _KEYFRAME_SURVIVAL = 0.6
+_SAME_SPOT, _AS_SHARP, _MIN_COVERAGE = 0.12, 0.6, 0.3
+_MIN_CONTRAST = 3.0  # grey levels; below it there is only noise
+_UNDISPUTED = 0.5  # share of the matches that agree on a pose
 _MIN_CORNERS = 30
 _RESCUERS = 6
 _RETRY_SECONDS = 0.15  # between descriptor searches while lost
@@ -50,6 +54,8 @@ class Odometry:
 
     def advance(self, shot: Shot) -> Foothold | None:
         """Follow the camera into this picture. The map is tried first, then any segment that is yet to get depths."""
+        if shot.contrast < _MIN_CONTRAST:
+            return None
         patient = self._missed < 3 or abs(shot.seconds - self._searched) >= _RETRY_SECONDS
         if self._mapped and patient:
             self._searched = shot.seconds
@@ -109,11 +115,16 @@ class Odometry:
                 self._mapped = last = self._promote(last)
                 add_matched_landmarks(atlas, last.node, matches)
                 tracks = Tracks.joined(*([held.tracks] if held else []), leap(atlas, last.node, shot, matches))
+                matched = len(tracks)
                 held = self._posed(last, shot, tracks, last.pose) or (
                     held and self._posed(last, shot, held.tracks, last.pose)
                 )
         if held is None:
             return None
+        # Where most matches disagree, the winners may be a repeat of a pattern. The map's other views can tell.
+        seen = self._mapping.relocalise(shot) if len(held.tracks) < _UNDISPUTED * matched else None
+        if seen and len(seen.tracks) > atlas.points(held.tracks.ids).sure.sum():
+            return self._resume(shot, seen)
         baseline = np.linalg.norm(held.pose[:3, 3] - atlas.pose(held.node)[:3, 3]) * atlas.nearness[held.node.number]
         if baseline > _KEYFRAME_BASELINE or len(held.tracks) < _KEYFRAME_SURVIVAL * held.tracks_at_node:
             return self._promote(held)
@@ -132,6 +143,13 @@ class Odometry:
         if fix.inliers.sum() < max(MIN_INLIERS, 0.3 * len(tracks)):
             return None
         stride = invert(last.pose) @ fix.world_from_camera
+        # From nearly the same spot, and as sharp, most of the picture must still be there. Otherwise this is a cut.
+        if (
+            motion_between(np.eye(4), stride, self._atlas.nearness[last.node.number]) < _SAME_SPOT
+            and shot.sharpness > _AS_SHARP * last.shot.sharpness
+            and shot.coverage(last.tracks.pixels, tracks.pixels[fix.inliers]) < _MIN_COVERAGE
+        ):
+            return None
         return replace(last, shot=shot, tracks=tracks[fix.inliers], pose=fix.world_from_camera, stride=stride)
 
     def _promote(self, held: Foothold) -> Foothold:
@@ -152,7 +170,10 @@ class Odometry:
 
     def _relocalise(self, shot: Shot, thorough: bool = False) -> Foothold | None:
         seen = self._mapping.relocalise(shot, thorough)
-        return seen and self._promote(Foothold(shot, seen.place, seen.tracks, seen.world_from_camera, np.eye(4), 0))
+        return seen and self._resume(shot, seen)
+
+    def _resume(self, shot: Shot, seen: Recognition) -> Foothold:
+        return self._promote(Foothold(shot, seen.place, seen.tracks, seen.world_from_camera, np.eye(4), 0))
 
     def _start(self, shot: Shot) -> Foothold | None:
         """Begin a segment, if there is anything to follow."""

@@ -16,8 +16,8 @@ from .equations import pose_equations
 INLIER_PIXELS = 3.0
 MIN_INLIERS = 12
 _ROUGH_SCALES = (30.0, 12.0, 5.0, 2.5, 1.5, 1.0, 1.0)  # the loss narrows from one iteration to the next
-_FINE_SCALES = (2.0, 1.0, 0.7, 0.7)
-_CONVINCING = 0.8  # share of inliers at which no other start is tried
+_USUAL_SCALES = (5.0, 1.5, 0.8, 0.8)
+_CONVINCING = 0.75  # share of the greatest possible support at which no other start is tried
 _MIN_SAMPLE = 8
 
 
@@ -31,11 +31,13 @@ class Fix:
         return self.errors < INLIER_PIXELS
 
 
-def refine(camera: Camera, points: Points, pixels: Floats, world_from_camera: Pose, rough: bool = False) -> Fix:
+def refine(
+    camera: Camera, points: Points, pixels: Floats, world_from_camera: Pose, scales: tuple[float, ...] = _USUAL_SCALES
+) -> Fix:
     """The nearest pose that fits."""
     pose, lens, pixels = invert(world_from_camera), lens_of(camera), np.ascontiguousarray(pixels, np.float64)
     pose[:3, :3] = cv2.Rodrigues(cv2.Rodrigues(pose[:3, :3])[0])[0]  # Rounding would grow from frame to frame.
-    for scale in _ROUGH_SCALES if rough else _FINE_SCALES:
+    for scale in scales:
         normal, gradient, _ = pose_equations(pose, points.hosts, points.points, points.variances, lens, pixels, scale)
         step = np.linalg.solve(normal + np.diag(1e-6 * normal.diagonal() + 1e-3), -gradient)
         pose = make_pose(cv2.Rodrigues(step[:3])[0], step[3:]) @ pose
@@ -49,11 +51,13 @@ def locate(camera: Camera, points: Points, pixels: Floats, near: Pose) -> Fix:
     def support(fix: Fix) -> float:
         return float(say @ np.maximum(0, 1 - (fix.errors / INLIER_PIXELS) ** 2))
 
-    best = refine(camera, points, pixels, near, rough=True)
-    if support(best) > _CONVINCING * say.sum():
-        return best
-    rivals = [refine(camera, points, pixels, start) for start in (near, *_starts(camera, points, pixels, near))]
-    return max([best, *rivals], key=support)
+    fixes = []
+    for scales in (_USUAL_SCALES, _ROUGH_SCALES):
+        fixes.append(refine(camera, points, pixels, near, scales))
+        if support(fixes[-1]) > _CONVINCING * say.sum():
+            return fixes[-1]
+    fixes += [refine(camera, points, pixels, start) for start in _starts(camera, points, pixels, near)]
+    return max(fixes, key=support)
 
 
 def _starts(camera: Camera, points: Points, pixels: Floats, near: Pose) -> Iterator[Pose]:

@@ -10,6 +10,7 @@ from ..frame import Frame
 from .features import Features, describe
 
 _CELLS = 800  # a picture is divided into about this many cells, each with one tracked point
+_REGION = 4.0  # cells across
 _SMOOTHING = 0.7  # pixels; lets patches be sampled more coarsely than pixels
 FINE_STEP, _COARSE_STEP = 1.1, 2.2  # pixels between a patch's samples, on crisp and on weak texture
 _CRISP_CORNER, _WEAK_CORNER = 1.5e-4, 1.5e-5  # smaller eigenvalue of the structure tensor, at mid-grey exposure
@@ -55,6 +56,11 @@ class Shot:
         """The indices of the best pixel in each cell."""
         order = np.argsort(-merit, kind="stable")
         return order[np.unique(self.cells(pixels[order], coarseness), return_index=True)[1]]
+
+    def coverage(self, wanted: Floats, found: Floats) -> float:
+        """The share of the regions with several wanted pixels in which one was found."""
+        regions, counts = np.unique(self.cells(wanted, _REGION), return_counts=True)
+        return float(np.isin(regions[counts >= 3], self.cells(found, _REGION)).sum() / max(1, np.sum(counts >= 3)))
 
     def features(self, thorough: bool = False) -> Features:
         if thorough not in self._features:

@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Floats, Ints, Pose
 from ..geometry import invert
 from .atlas import Atlas, Node
-from .resection import MIN_INLIERS, refine
+from .resection import MIN_INLIERS, locate
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Sighting:
         if self.node.shot.index == index:
             return self
         kept = atlas.landmarks["sightings"][self.ids] >= 1
-        fix = refine(atlas.camera, atlas.points(self.ids[kept]), self.pixels[kept], self.pose(atlas), rough=True)
+        fix = locate(atlas.camera, atlas.points(self.ids[kept]), self.pixels[kept], self.pose(atlas))
         if fix.inliers.sum() < MIN_INLIERS:
             return self
         return Sighting.of(atlas, self.node, fix.world_from_camera, self.ids, self.pixels)
