@@ -5,7 +5,7 @@ from itertools import chain, count
 
 import numpy as np
 
-from ..arrays import Floats, Pose
+from ..arrays import Floats, Ints, Pose
 from ..geometry import invert
 from .atlas import Atlas, Node, motion_between
 from .bootstrap import MIN_SHARED, apply_start, best_turn, bootstrap
@@ -108,6 +108,7 @@ class Odometry:
         atlas = self._atlas
         expected = last.pose @ last.stride
         held = self._posed(last, shot, follow(last.tracks, last.shot, shot, self._foresee(last, expected)), expected)
+        matched = 0
         for thorough in (False, True):
             if held and len(held.tracks) >= (3 * MIN_INLIERS if thorough else _FLOW_HOLDS * len(last.tracks)):
                 break
@@ -170,7 +171,7 @@ class Odometry:
 
     def _relocalise(self, shot: Shot, thorough: bool = False) -> Foothold | None:
         seen = self._mapping.relocalise(shot, thorough)
-        return seen and self._resume(shot, seen)
+        return self._resume(shot, seen) if seen else None
 
     def _resume(self, shot: Shot, seen: Recognition) -> Foothold:
         return self._promote(Foothold(shot, seen.place, seen.tracks, seen.world_from_camera, np.eye(4), 0))
@@ -207,7 +208,7 @@ class Odometry:
         held = replace(last, shot=shot, tracks=tracks, pose=pose, stride=invert(last.pose) @ pose)
 
         since = [index for index in self._fresh_frames[-30:] if index > first.shot.index]
-        between = []
+        between: list[tuple[Ints, Floats]] = []
         for index in sorted({since[len(since) // 2], since[len(since) * 3 // 4]} if since else ()):
             _, rows, its = np.intersect1d(ids, self.sightings[index].ids, True, True)
             if len(rows) >= MIN_SHARED:
