@@ -12,7 +12,7 @@ from ..camera import Camera
 from ..geometry import invert, make_pose, normalised
 from .atlas import DOUBT, Atlas, Node, Points
 from .bundle import Bundle, FocalPrior
-from .resection import INLIER_PIXELS, epipolar_motion, locate, triangulate
+from .resection import INLIER_PIXELS, epipolar_motion, locate, pose_from_opencv, triangulate
 
 MIN_SHARED = 25
 _ENOUGH_PARALLAX, _AMPLE_PARALLAX = 0.005, 0.02  # median, after the best pure turn, over the long side
@@ -89,7 +89,7 @@ def apply_start(atlas: Atlas, start: Start, nodes: list[Node], first: Node, rows
     at = nodes.index(first)
     for inner, node in (*pairwise(nodes[at:]), *pairwise(nodes[at::-1])):
         _, there, here = np.intersect1d(inner.ids, node.ids, True, True)
-        pose = atlas.pose(inner) @ best_turn(atlas.camera, inner.pixels[there], node.pixels[here])[0]
+        pose: Pose = atlas.pose(inner) @ best_turn(atlas.camera, inner.pixels[there], node.pixels[here])[0]
         if (known := np.isin(node.ids, ids)).sum() >= MIN_SHARED:
             pose = locate(atlas.camera, atlas.points(node.ids[known]), node.pixels[known], pose).world_from_camera
         atlas.poses[node.number] = pose
@@ -112,7 +112,7 @@ def _motions(camera: Camera, first: Floats, last: Floats) -> Iterator[Pose]:
         _, turns, shifts, normals = cv2.decomposeHomographyMat(homography, np.eye(3))
         for turn, shift, normal in zip(turns, shifts, normals, strict=True):
             if np.isfinite(shift).all() and np.median(camera.rays(first) @ normal) > 0:
-                yield make_pose(turn, shift.ravel())
+                yield pose_from_opencv(turn, shift)
 
 
 def _solve(

@@ -118,7 +118,7 @@ class Handover:
         sighting = self._sightings[index] = self._sightings[index].resolved(atlas, index)
         node, pose = sighting.node, sighting.pose(atlas)
         ids, pixels, depths = self._anchors(sighting, None)
-        moving = self._moving(candidate, _NEAREST / np.quantile(depths, 0.05)) if len(ids) else None
+        moving = self._moving(candidate, _NEAREST / float(np.quantile(depths, 0.05))) if len(ids) else None
         if moving is not None:
             ids, pixels, depths = self._anchors(sighting, moving)
         if len(ids) < _MIN_ANCHORS:

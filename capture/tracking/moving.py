@@ -1,5 +1,7 @@
 """Where something moved through the view: its flow is trustworthy, and no depth explains it."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -25,7 +27,7 @@ def moving_mask(camera: Camera, gray: Picture, other: Picture, camera_from_other
     if min(size) < 16 * _STRIDE:
         return None
     here, there = (cv2.resize(picture, size, interpolation=cv2.INTER_AREA) for picture in (gray, other))
-    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    finder: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)  # Its stub forbids None.
     finder.setFinestScale(1)
     flow = finder.calc(here, there, None)
 

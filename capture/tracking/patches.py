@@ -94,10 +94,10 @@ def _prepare(template: Floats, wanted: Floats, slopes: Floats, factor: Floats) -
     """The standardised patch, its slopes along the six warp terms, and their normal matrix's Cholesky factor."""
     for v in range(SIDE):
         for u in range(SIDE):
-            at, i = np.uint32((v + 1) * _PADDED + u + 1), np.uint32(v * SIDE + u)
-            wanted[i] = template[at]
-            slopes[0, i] = template[np.uint32(at + 1)] - template[np.uint32(at - 1)]
-            slopes[1, i] = template[np.uint32(at + _PADDED)] - template[np.uint32(at - _PADDED)]
+            at, to = np.uint32((v + 1) * _PADDED + u + 1), np.uint32(v * SIDE + u)
+            wanted[to] = template[at]
+            slopes[0, to] = template[np.uint32(at + 1)] - template[np.uint32(at - 1)]
+            slopes[1, to] = template[np.uint32(at + _PADDED)] - template[np.uint32(at - _PADDED)]
     scale = np.float32(0.5 * _standardise(wanted))
     for i in range(_AREA):
         du, dv = np.float32(np.int32(i) % SIDE - _HALF), np.float32(np.int32(i) // SIDE - _HALF)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from ..arrays import Floats, Mask, Pose
 from ..camera import Camera
@@ -31,6 +33,11 @@ class Fix:
         return self.errors < INLIER_PIXELS
 
 
+def pose_from_opencv(turn: NDArray[Any], shift: NDArray[Any]) -> Pose:
+    """The turn may be a matrix or a rotation vector."""
+    return make_pose(np.asarray(cv2.Rodrigues(turn)[0] if turn.size == 3 else turn, float), shift.ravel())
+
+
 def refine(
     camera: Camera, points: Points, pixels: Floats, world_from_camera: Pose, scales: tuple[float, ...] = _USUAL_SCALES
 ) -> Fix:
@@ -40,7 +47,7 @@ def refine(
     for scale in scales:
         normal, gradient, _ = pose_equations(pose, points.hosts, points.points, points.variances, lens, pixels, scale)
         step = np.linalg.solve(normal + np.diag(1e-6 * normal.diagonal() + 1e-3), -gradient)
-        pose = make_pose(cv2.Rodrigues(step[:3])[0], step[3:]) @ pose
+        pose = pose_from_opencv(step[:3], step[3:]) @ pose
     return Fix(invert(pose), pose_equations(pose, points.hosts, points.points, points.variances, lens, pixels, 1.0)[2])
 
 
@@ -71,7 +78,7 @@ def _starts(camera: Camera, points: Points, pixels: Floats, near: Pose) -> Itera
             positions, rays[solid], np.eye(3), None, None, None, False, 200, tolerance, 0.995, None, cv2.SOLVEPNP_AP3P
         )
         if found and np.isfinite(turn).all() and np.isfinite(shift).all():
-            yield near @ invert(make_pose(cv2.Rodrigues(turn)[0], shift.ravel()))
+            yield near @ invert(pose_from_opencv(turn, shift))
     ahead = scaled[:, 2] > 1e-3
     if solid.mean() < 0.5 and ahead.sum() >= _MIN_SAMPLE:
         before = scaled[ahead] / scaled[ahead, 2:]
@@ -104,7 +111,7 @@ def epipolar_motion(before: Floats, after: Floats, tolerance: float) -> Pose | N
         inverse_depths = triangulate(motion, rays, after[kept])
         return int(np.sum((inverse_depths > 0) & (rays @ motion[2, :3] + inverse_depths * motion[2, 3] > 0)))
 
-    return max((make_pose(turn, sign * shift.ravel()) for turn in (first, second) for sign in (1, -1)), key=in_front)
+    return max((pose_from_opencv(turn, sign * shift) for turn in (first, second) for sign in (1, -1)), key=in_front)
 
 
 def triangulate(after_from_before: Pose, rays: Floats, slopes: Floats) -> Floats:

@@ -67,7 +67,7 @@ def follow(tracks: Tracks, before: Shot, after: Shot, expected: Floats) -> Track
     def flow(start: Floats, guess: Floats) -> Floats:
         start, guess = ((pixels / 2 - 0.5).astype(np.float32) for pixels in (start, guess))
         settings = _FLOW_WINDOW, _FLOW_LEVELS, _FLOW_STOP, cv2.OPTFLOW_USE_INITIAL_FLOW, 1e-6
-        halved: Floats = cv2.calcOpticalFlowPyrLK(old, new, start, guess, None, None, *settings)[0]
+        halved = np.asarray(cv2.calcOpticalFlowPyrLK(old, new, start, guess, None, None, *settings)[0], float)
         return (halved.reshape(-1, 2) + 0.5) * 2
 
     flowed = flow(tracks.pixels, expected)
