@@ -80,7 +80,7 @@ class Finisher:
 
     def _progress(self, size: float) -> Iterator[float]:
         plan, began = self.toolkit.recipe, time.monotonic()
-        steps = max(1, round(plan.steps * size * self.toolkit.hardware.effort * recipe.K["sm"]))
+        steps = max(1, round(plan.steps * size * self.toolkit.hardware.effort))
         for step in range(steps):
             late = (time.monotonic() - began) / (plan.live_seconds * size) if self.live else 0.0
             if late >= 1 or self.stop.is_set():

@@ -11,10 +11,10 @@ import numba
 from ..capture.keyframe import Tracked
 from ..models.depth.net import DepthNet
 from ..models.fitting.atlas import Atlas
-from ..models.fitting.recipe import K
 from .previews import Previewer
 
-STEPS_PER_KEYFRAME = K["steps_kf"]
+STEPS_PER_KEYFRAME = 2
+_LIVE_STEPS = 4  # between looks for a new keyframe
 _BACKLOG = 2000  # items hold no pictures, so this is some megabytes, and minutes of walking
 _NET_BACKLOG = 3  # live, a fitter that is further behind than this does without the net
 _POLL_SECONDS = 0.05
@@ -51,7 +51,7 @@ class Fitter:
     def _run(self, cores: int) -> None:
         while not (self._closing.is_set() and self._pending.empty()):
             numba.set_num_threads(cores if self._closing.is_set() else max(1, cores - 1))  # one is the tracker's
-            steps = STEPS_PER_KEYFRAME if self._live else 0
+            steps = _LIVE_STEPS if self._live else 0
             with suppress(queue.Empty):
                 tracked = self._pending.get(block=not (steps and self._atlas.current), timeout=_POLL_SECONDS)
                 behind = self._hurried.is_set() or (self._live and self._pending.qsize() > _NET_BACKLOG)

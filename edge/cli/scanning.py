@@ -61,7 +61,7 @@ def refine(scan: Annotated[Path, typer.Argument(metavar="DIR", help="A scan fold
 
 
 def _stop_on_signals() -> threading.Event:
-    """The first Ctrl-C saves what there is, and a second ends at once. Call it after pycolmap has set its handlers."""
+    """The first Ctrl-C saves what there is, and a second ends at once."""
     stop = threading.Event()
 
     def handle(number: int, _: object) -> None:

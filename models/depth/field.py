@@ -9,7 +9,7 @@ from ...capture.arrays import Floats, Ints, Mask, Picture
 from ...capture.camera import fit_size
 
 MIN_ANCHORS = 8
-_MAX_ANCHORS = 320  # the cost is cubic
+_MAX_ANCHORS = 256  # the cost is cubic
 _GUIDE_SIDE = 160
 _LAB_UNITS = np.array([100, 50, 50], np.float32)
 # The kernel's lengths: in picture widths, in those Lab units, and in the net's log depth.
@@ -24,7 +24,9 @@ class DepthField:
     def __init__(self, picture: Picture, pixels: Floats, depths: Floats, net: Floats | None = None) -> None:
         """`pixels` (N, 2) and `depths` (N,) are the anchors; `net` is inverse depth up to scale and shift."""
         self._size = np.array(picture.shape[1::-1])
-        small = cv2.resize(picture, fit_size(picture.shape[1], picture.shape[0], _GUIDE_SIDE), interpolation=cv2.INTER_AREA)
+        small = cv2.resize(
+            picture, fit_size(picture.shape[1], picture.shape[0], _GUIDE_SIDE), interpolation=cv2.INTER_AREA
+        )
         self._colour = cv2.cvtColor(small.astype(np.float32) / 255, cv2.COLOR_RGB2Lab) / _LAB_UNITS
         chosen = _spread_out(pixels / self._size, _MAX_ANCHORS)
         pixels, depths = pixels[chosen], depths[chosen]
@@ -36,18 +38,17 @@ class DepthField:
 
         kernel = _covariance(self._anchors, self._anchors).astype(np.float64)
         noise = np.where(_lonely(pixels, targets), _OUTLIER_NOISE, _NOISE) ** 2
-        for _ in range(2):
-            precision = _inverse(kernel + np.diag(noise))
-            left_out = precision @ targets / np.diag(precision)  # each anchor's error, judged by the others
-            noise = np.where(left_out**2 * np.diag(precision) > 4, np.maximum(noise, left_out**2), noise)
-        self._precision = _inverse(kernel + np.diag(noise))
-        self._weights = self._precision @ targets
+        precision = _inverse(kernel + np.diag(noise))
+        left_out = precision @ targets / np.diag(precision)  # each anchor's error, judged by the others
+        noise = np.where(left_out**2 * np.diag(precision) > 4, np.maximum(noise, left_out**2), noise)
+        precision = _inverse(kernel + np.diag(noise))
+        self._precision, self._weights = precision.astype(np.float32), (precision @ targets).astype(np.float32)
 
     def at(self, pixels: Floats) -> tuple[Floats, Floats]:
         """Depths (N,) at pixels (N, 2), and their relative uncertainty."""
         features = self._features(pixels)
         covariance = _covariance(features, self._anchors)
-        explained = np.einsum("ij,ij->i", covariance @ self._precision.astype(np.float32), covariance)
+        explained = np.einsum("ij,ij->i", covariance @ self._precision, covariance)
         variance = _AMPLITUDE**2 + np.sum(features[1] ** 2, axis=1) - explained
         return np.exp(np.clip(covariance @ self._weights, *self._range) + self._median), np.sqrt(variance.clip(0))
 

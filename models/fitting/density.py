@@ -11,10 +11,9 @@ from ..backends.base import Statistics
 from ..gaussians import Gaussians
 from .limits import Outlook, tamed
 from .population import Population
-from .recipe import K
 
-_MIN_OPACITY = K["prune"]
-_MIN_PIXELS = K["least"]  # a Gaussian that paints less than this, whenever it shows, is not worth its place
+_MIN_OPACITY = 0.02
+_MIN_PIXELS = 0.02  # a Gaussian that paints less than this, whenever it shows, is not worth its place
 _MAX_GROWTH = 0.3  # in one round
 _TIDY = 0.99  # moving every row costs more than so few idle ones do
 _CLONE_PIXELS = 1.0  # one that paints less than this is too small to split
@@ -25,24 +24,20 @@ def rebalance(population: Population, statistics: Statistics, outlook: Outlook, 
     gaussians, changed = tamed(population.backend.snapshot(), outlook)
     seen, visits = statistics.visits > 0, np.maximum(statistics.visits, 1)
     painted = statistics.weight / visits * outlook.pixels
-    sound = np.isfinite(gaussians.means.sum(axis=1) + gaussians.log_scales.sum(axis=1))
-    kept = np.flatnonzero(sound & (gaussians.opacities > _MIN_OPACITY) & ~(seen & (painted < _MIN_PIXELS)))
+    unsound = ~np.isfinite(gaussians.means.sum(axis=1) + gaussians.log_scales.sum(axis=1))
+    unsound[~unsound] = outlook.in_the_way(gaussians.means[~unsound])
+    idle = (gaussians.opacities < _MIN_OPACITY) | (seen & (painted < _MIN_PIXELS))
+    kept = np.flatnonzero(~(idle | unsound))
 
-    score = {
-        "pull": statistics.pull / np.sqrt(visits),
-        "error": statistics.error / np.sqrt(visits),
-        "both": np.sqrt(statistics.pull * statistics.error / visits),
-        "sum": statistics.pull,
-        "mean": statistics.pull / visits,
-        "errsum": statistics.error,
-    }[K["score"]]
+    # Either alone does worse: the pull favours edges, and the error favours what is large.
+    score = statistics.pull * statistics.error / visits
     count = int(np.clip(budget - len(kept), 0, _MAX_GROWTH * seen[kept].sum()))
     parents = kept[np.argsort(-score[kept], kind="stable")[:count]]
     first, second = _doubled(gaussians[parents], painted[parents] < _CLONE_PIXELS)
 
     population.backend.update(changed, gaussians[changed])
     population.backend.update(parents, first)
-    if not count and len(kept) > _TIDY * len(gaussians) and sound.all():
+    if not count and len(kept) > _TIDY * len(gaussians) and not unsound.any():
         return
     population.append(second, population.owners[parents])
     rows = np.concatenate([kept, len(gaussians) + np.arange(count)])
@@ -61,7 +56,7 @@ def shed(population: Population, count: int, outlook: Outlook) -> None:
 def _doubled(parents: Gaussians, cloned: Mask) -> tuple[Gaussians, Gaussians]:
     """Two for each, side by side along its longest axis, that together look much as it did."""
     each, longest = np.arange(len(parents)), parents.log_scales.argmax(axis=1)
-    reach = np.where(cloned, 0.3, K["split"]) * parents.scales[each, longest]
+    reach = np.where(cloned, 0.3, 0.7) * parents.scales[each, longest]
     offset = parents.rotations[each, :, longest] * reach[:, None]
     log_scales = parents.log_scales - np.where(cloned, 0, 0.1)[:, None]
     log_scales[each, longest] -= np.where(cloned, 0, 0.4)

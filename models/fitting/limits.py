@@ -1,39 +1,44 @@
 """Shapes and places that fit the photos, but spoil every other view."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from ...capture.arrays import Floats, Ints
+from ...capture.arrays import Floats, Ints, Mask
 from ...capture.keyframe import Keyframe
 from ..gaussians import Gaussians
-from .recipe import K
 from .views import typical_depth
 
-_MAX_LENGTH = K["needle"]  # of the longest axis over the second: more is a needle
-_MAX_ANGLE = K["angle"]  # of a scale over the distance from the walk: more is fog
+_MAX_LENGTH = 15  # of the longest axis over the second: more is a needle
+_MAX_ANGLE = 0.2  # of a scale over the distance from the walk: more is fog
 _MAX_DISTANCE = 100  # typical depths: the sky is drawn here, where it shows no parallax and every format can hold it
-_CAMERAS = 48
+_CLEARANCE = 0.25  # of the distance to the nearest things that were tracked
+_SAMPLE = 32
 
 
-@dataclass(frozen=True)
 class Outlook:
     """From where a scene was seen."""
 
-    cameras: Floats  # (N, 3), a sample
-    depth: float
-    pixels: int  # in a picture
-
-    @classmethod
-    def of(cls, keyframes: Sequence[Keyframe]) -> "Outlook":
-        sample, camera = keyframes[:: -(-len(keyframes) // _CAMERAS)], keyframes[-1].camera
-        cameras = np.array([keyframe.world_from_camera[:3, 3] for keyframe in sample], np.float32)
-        return cls(cameras, float(np.median([typical_depth(each) for each in sample])), camera.width * camera.height)
+    def __init__(self, keyframes: Sequence[Keyframe]) -> None:
+        sample = keyframes[:: -(-len(keyframes) // _SAMPLE)]
+        self.pixels = keyframes[-1].camera.width * keyframes[-1].camera.height
+        self.depth = float(np.median([typical_depth(keyframe) for keyframe in sample]))
+        self._sample = np.array([keyframe.world_from_camera[:3, 3] for keyframe in sample], np.float32)
+        self._walk = KDTree([keyframe.world_from_camera[:3, 3] for keyframe in keyframes])
+        nearest = [keyframe.anchor_depths.min() for keyframe in sample if len(keyframe.anchor_depths)]
+        self._clearance = _CLEARANCE * float(np.quantile(nearest or [0], 0.25))
 
     def nearest(self, points: Floats) -> Floats:
-        nearest: Floats = self.cameras[np.argmax(points @ self.cameras.T - np.sum(self.cameras**2, axis=1) / 2, axis=1)]
+        """For each point, roughly the nearest camera."""
+        nearest: Floats = self._sample[np.argmax(points @ self._sample.T - np.sum(self._sample**2, axis=1) / 2, axis=1)]
         return nearest
+
+    def in_the_way(self, points: Floats) -> Mask:
+        """Floaters: nothing real lies where the phone itself went."""
+        near: Mask = np.isfinite(self._walk.query(points, distance_upper_bound=self._clearance)[0])
+        return near
 
 
 def tamed(gaussians: Gaussians, outlook: Outlook) -> tuple[Gaussians, Ints]:

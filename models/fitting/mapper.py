@@ -14,15 +14,16 @@ from ..gaussians import Gaussians
 from . import density, recipe
 from .limits import Outlook
 from .population import Population
-from .recipe import K, Recipe, Stage
+from .recipe import Recipe, Stage
 from .seeding import seed
 from .undistort import pinhole_for
 from .views import ReadPicture, Views
 
-_ROUND_STEPS = K["round"]  # between changes of density
+_ROUND_STEPS = 100  # between changes of density
 _LEARN_STEPS = 10  # between changes of poses and exposures: a GPU runs this far ahead
 _RECENT, _RECENT_SHARE = 8, 0.4  # while walking, the newest keyframes get this share of the steps
 _WALKING_DENSITY = 0.08
+_BRIGHTEST_BACKGROUND = 0.3  # brighter ones cost dark scenes half a decibel
 _BREADTH_SAMPLES = 12
 _OUT_OF_MEMORY_CUT, _FEWEST_SPLATS = 0.75, 1000
 
@@ -110,8 +111,8 @@ class Mapper:
                     self.population.raise_degree(plan.degree)
                     degree = plan.degree
             self._step(key, recipe.finishing(now))
-            if now < recipe.TIDY_UNTIL and self._steps_in_round >= self._round_steps:
-                budget = np.interp(now, [start, recipe.GROW_UNTIL - 0.1], [start_count, end_count])
+            if now < recipe.PRUNE_UNTIL and self._steps_in_round >= self._round_steps:
+                budget = np.interp(now, [start, recipe.FULL_COUNT_AT], [start_count, end_count])
                 self._rebalance(budget if now < recipe.GROW_UNTIL else 0)
 
     def polish(self, stages: Iterable[Stage]) -> None:
@@ -120,7 +121,7 @@ class Mapper:
             self._step(key, stage)
 
     def _shed(self, count: int) -> None:
-        density.shed(self.population, count, Outlook.of(self.views.keyframes()))
+        density.shed(self.population, count, Outlook(self.views.keyframes()))
 
     def _shuffled_keys(self) -> Iterator[int]:
         while True:
@@ -132,7 +133,7 @@ class Mapper:
 
     def _step(self, key: int, stage: Stage) -> None:
         # Against a changing background only solid surfaces look right, so dark ones do not turn into holes.
-        red, green, blue = self._random.random(3) * K["bg"]
+        red, green, blue = self._random.random(3) * _BRIGHTEST_BACKGROUND
         with self._within_memory():
             self.backend.step(self.views.step_for(key, stage, (red, green, blue)))
         self._steps_in_round += 1
@@ -142,7 +143,7 @@ class Mapper:
     def _rebalance(self, budget: float) -> None:
         statistics = self.backend.take_statistics()
         with self._within_memory():
-            outlook = Outlook.of(self.views.keyframes())
+            outlook = Outlook(self.views.keyframes())
             density.rebalance(self.population, statistics, outlook, int(min(budget, self.max_splats)))
         self._steps_in_round = 0
 

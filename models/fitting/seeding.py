@@ -14,21 +14,22 @@ from ..backends.base import Backend
 from ..depth.field import MIN_ANCHORS, DepthField
 from ..depth.net import DepthNet
 from ..gaussians import Gaussians
-from .recipe import K
 from .undistort import pinhole_for, undistorted
 from .views import typical_depth
 
-_CELLS_ACROSS = 640 // K["cell"]  # seeds along a picture's long side
+_CELLS_ACROSS = 80  # seeds along a picture's long side
 _VIEWS_IN_BUDGET = 6  # a small budget gets coarser seeds, so that it is not spent on the first few views
 _SIZE = 0.6  # of a seed, in cells
 _OPACITY_LOGIT = 0.5
 _EMPTY_ALPHA = 0.6
 _WRONG_COLOUR, _IN_FRONT = (
-    K["wrong"],
+    0.15,
     0.15,
 )  # a cell is wrong if it differs this much, and lies this far before the scene
 _NEW_GROUND = 0.04  # the share of empty cells that is worth a run of the net
-_TRUSTED = 0.15  # the relative uncertainty at which the depth prior counts for half
+_PRIOR_CELLS = np.s_[1::3, 1::3]  # the depth prior is coarser than the seeds
+_CAUTION, _SURE = 6.0, 0.12  # log depth added for each unit of uncertainty above the second
+_TRUSTED = 0.1  # the relative uncertainty at which the depth prior counts for half
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,18 @@ def seed(backend: Backend, keyframe: Keyframe, picture: Picture, net: DepthNet |
     rays = grid.rays(grid.pixel_grid())
     pixels = keyframe.camera.project(rays)
     sparse_depth, doubt = (
-        values.reshape(pixels[1::2, 1::2].shape[:2]) for values in field.at(pixels[1::2, 1::2].reshape(-1, 2))
+        values.reshape(pixels[_PRIOR_CELLS].shape[:2]) for values in field.at(pixels[_PRIOR_CELLS].reshape(-1, 2))
     )
-    trust = usable[1::2, 1::2] / (1 + (doubt / _TRUSTED) ** 4)
+    trust = usable[_PRIOR_CELLS] / (1 + (doubt / _TRUSTED) ** 4)
     prior = np.dstack([typical_depth(keyframe) / sparse_depth, trust]).astype(np.float32)
 
     wanted = empty | (usable & (np.abs(colour - photo[..., :3]).mean(axis=-1) > _WRONG_COLOUR))
     depth, doubt = field.at(pixels[wanted])
-    sown = empty[wanted] | (depth * np.exp(doubt) < scene_depth[wanted] * (1 - _IN_FRONT))
+    # A seed that is too far hides behind the scene, but one that is too near is fog: so err on the far side.
+    depth = np.minimum(
+        depth * np.exp(_CAUTION * np.maximum(doubt - _SURE, 0)), np.maximum(depth, keyframe.anchor_depths.max())
+    )
+    sown = empty[wanted] | (depth < scene_depth[wanted] * (1 - _IN_FRONT))
     depth = depth[sown, None]
     return Seeds(
         Gaussians(

@@ -13,11 +13,13 @@ from ...capture.camera import Camera
 from ...capture.geometry import invert, make_pose
 from ...capture.keyframe import Keyframe
 from ..backends.base import ADAM_BETA2, Backend, Step, View, ViewGradient
-from .recipe import K, Stage
+from .recipe import Stage
 from .undistort import pinhole_for, undistorted
 
 ReadPicture: TypeAlias = Callable[[Keyframe], Picture]
 _NEUTRAL = np.array([[1.0, 1, 1], [0, 0, 0]])
+_MAX_COLOUR = 1.0  # most viewers blend in 8 bits, and would clip anything brighter
+_EXPOSURE_DECAY = 0.01
 _STALE_RADIAL = 0.01  # pictures undistorted with a term further off than this are made again
 
 
@@ -96,7 +98,7 @@ class Views:
         # The scene takes the average exposure, and each view keeps only its difference from that.
         exposure = _NEUTRAL + fitted.exposure - self._exposure_sum / len(self)
         pose = fitted.keyframe.world_from_camera
-        return Step(key, pinhole, pose, exposure, stage.rates, background, K["maxc"], stage.depth_weight)
+        return Step(key, pinhole, pose, exposure, stage.rates, background, _MAX_COLOUR, stage.depth_weight)
 
     def learn(self, gradients: list[ViewGradient], stage: Stage) -> None:
         """Moves poses and exposures down their gradients. A view is met too seldom for momentum to help."""
@@ -106,7 +108,7 @@ class Views:
             fitted.visits += 1
             fitted.squares += (np.mean(parts**2, axis=1) - fitted.squares) * max(1 - ADAM_BETA2, 1 / fitted.visits)
             moves = -parts / (np.sqrt(fitted.squares)[:, None] + 1e-20)
-            change = stage.exposure_rate * moves[2:] * [[1], [0.2]] - K["expo_decay"] * fitted.exposure
+            change = stage.exposure_rate * moves[2:] * [[1], [0.2]] - _EXPOSURE_DECAY * fitted.exposure
             fitted.exposure += change
             self._exposure_sum += change
             if stage.pose_rate:

@@ -74,7 +74,7 @@ def test_the_budget_is_hard_and_the_subject_keeps_its_share(keyframes):
 def test_ids_stay_with_their_gaussians(keyframes):
     mapper = fitted(keyframes, steps=0)
     before = dict(zip(mapper.population.ids, mapper.backend.snapshot().means, strict=True))
-    mapper.fit_walking(110)
+    mapper.finish(replace(recipe.BEST, density=1), 1, np.linspace(0.5, 0.65, 110))
     after = dict(zip(mapper.population.ids, mapper.backend.snapshot().means, strict=True))
     assert len(after) == len(mapper.population) and after.keys() - before.keys()
     assert min(after.keys() - before.keys()) > max(before)
