@@ -17,7 +17,7 @@ from .resection import INLIER_PIXELS, epipolar_motion, locate, pose_from_opencv,
 MIN_SHARED = 25
 _ENOUGH_PARALLAX, _AMPLE_PARALLAX = 0.005, 0.02  # median, after the best pure turn, over the long side
 _FOCAL_FACTORS = (0.45, 0.55, 0.66, 0.76, 0.87, 1.15, 1.32, 1.55, 1.9)
-_FOCAL_STARTS = (1.0, 0.55)
+_FOCAL_STARTS = (1.0, 0.55, 1.3, 0.75, 1.7)  # the wider the step, the nearer a start must be to the truth
 _GOOD_PIXELS = 0.5
 _CLEARLY_WORSE = 1.15  # ratio of misfits
 
@@ -58,7 +58,8 @@ def bootstrap(
         if parallax < _ENOUGH_PARALLAX:
             return None
     seen = [(np.arange(len(last)), last), *between, (np.arange(len(first)), first)]
-    lenses = [replace(camera, focal=camera.focal * factor) for factor in (_FOCAL_STARTS if prior else (1.0,))]
+    factors = _FOCAL_STARTS[: 1 if prior is None else 2 if parallax < _AMPLE_PARALLAX else None]
+    lenses = [replace(camera, focal=camera.focal * factor) for factor in factors]
     solved = [_solve(lens, prior, motion, seen) for lens in lenses for motion in _motions(lens, first, last)]
     ranked = sorted((result for result in solved if result), key=lambda result: _misfit(*result))
     if not ranked:
@@ -131,7 +132,7 @@ def _solve(
         poses.append(invert(locate(camera, known, pixels, np.eye(4)).world_from_camera))
     which = np.concatenate([rows for rows, _ in seen])
     order = np.argsort(which, kind="stable")
-    return Bundle(
+    rough = Bundle(
         camera,
         np.array([*poses, np.eye(4)]),
         len(poses),
@@ -142,5 +143,6 @@ def _solve(
         np.repeat(np.arange(len(seen)), [len(rows) for rows, _ in seen])[order],
         np.concatenate([pixels for _, pixels in seen]).astype(np.float64)[order],
         prior,
-        _GOOD_PIXELS,
-    ).solved(12)
+        INLIER_PIXELS,
+    ).solved(5)[0]
+    return replace(rough, loss_pixels=_GOOD_PIXELS).solved(8)

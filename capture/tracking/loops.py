@@ -14,7 +14,7 @@ from ..geometry import Similarity, normalised
 from .atlas import Atlas, Node
 from .features import match
 from .resection import locate, refine
-from .search import MAX_VIEW_CHANGE, search, view_change
+from .search import MAX_VIEW_CHANGE, WIDE_REACH, search, view_change
 from .shot import Shot
 from .tracks import SIMILAR, Tracks, leap
 
@@ -25,7 +25,6 @@ _MIN_OVERLAP = 0.33  # share of the regions that have any texture
 _SOURCES = 8
 _MAX_DRIFT = 0.15  # of the way walked between the two visits
 _MAX_TWIST = 0.1  # radians per scene depth walked
-_DRIFT_REACH = 12  # samples
 _MAX_OFF_AXIS = 0.45
 _EXACT_PIXELS = 1.5
 _MIN_EXACT = 0.15  # share of a wide search's finds
@@ -86,7 +85,7 @@ def nearby_place(atlas: Atlas, node: Node, linked: set[Node]) -> Node | None:
 def revisit(atlas: Atlas, place: Node, node: Node) -> Recognition | None:
     """Find a place's landmarks near where they should be. This works at angles at which descriptors do not."""
     sources, pose = surroundings(atlas, place), atlas.pose(node)
-    tracks = search(atlas, sources, node.shot, pose, node.ids, _DRIFT_REACH, SIMILAR)
+    tracks = search(atlas, sources, node.shot, pose, node.ids, WIDE_REACH, SIMILAR)
     if len(tracks) < _MIN_INLIERS:
         return None
     fix = locate(atlas.camera, atlas.points(tracks.ids), tracks.pixels, pose)

@@ -10,14 +10,18 @@ from ..geometry import invert
 from .atlas import Atlas, Node, motion_between
 from .bootstrap import MIN_SHARED, apply_start, best_turn, bootstrap
 from .features import match
-from .loops import Recognition
+from .loops import Recognition, surroundings
 from .mapping import Mapping
 from .resection import MIN_INLIERS, locate
+from .search import WIDE_REACH, search
 from .shot import Shot
 from .sighting import Sighting
 from .tracks import Tracks, add_matched_landmarks, follow, leap
 
 _FLOW_HOLDS = 0.5  # share of tracks that flow must keep, or descriptors are asked too
+_FLOW_CHANCE = 0.15  # share that it keeps by luck between pictures too far apart for it
+_AMPLE_MATCHES = 60
+_FEW_DEPTHS = 60
 _KEYFRAME_BASELINE = 0.085  # over the scene's depth
 _KEYFRAME_SURVIVAL = 0.6
 _SAME_SPOT, _AS_SHARP, _MIN_COVERAGE = 0.12, 0.6, 0.3
@@ -107,19 +111,22 @@ class Odometry:
     def _track(self, last: Foothold, shot: Shot) -> Foothold | None:
         atlas = self._atlas
         expected = last.pose @ last.stride
-        held = self._posed(last, shot, follow(last.tracks, last.shot, shot, self._foresee(last, expected)), expected)
-        matched = 0
-        for thorough in (False, True):
-            if held and len(held.tracks) >= (3 * MIN_INLIERS if thorough else _FLOW_HOLDS * len(last.tracks)):
-                break
-            if matches := match(last.shot.features(thorough), shot.features(thorough)):
-                self._mapped = last = self._promote(last)
-                add_matched_landmarks(atlas, last.node, matches)
-                tracks = Tracks.joined(*([held.tracks] if held else []), leap(atlas, last.node, shot, matches))
-                matched = len(tracks)
-                held = self._posed(last, shot, tracks, last.pose) or (
-                    held and self._posed(last, shot, held.tracks, last.pose)
-                )
+        flowed = follow(last.tracks, last.shot, shot, self._foresee(last, expected))
+        held, matched = self._posed(last, shot, flowed, expected), 0
+        if not (held and len(held.tracks) >= max(3 * MIN_INLIERS, _FLOW_HOLDS * len(last.tracks))):
+            trusted = held.tracks if held and len(held.tracks) > _FLOW_CHANCE * len(last.tracks) else flowed[:0]
+            for thorough in (False, True):
+                if matches := match(last.shot.features(thorough), shot.features(thorough)):
+                    self._mapped = last = self._promote(last)
+                    add_matched_landmarks(atlas, last.node, matches)
+                    tracks = Tracks.joined(trusted, leap(atlas, last.node, shot, matches))
+                    leapt = self._posed(last, shot, tracks, last.pose)
+                    held, matched = leapt or (held and self._posed(last, shot, held.tracks, last.pose)), len(tracks)
+                    trusted = leapt.tracks if leapt else trusted
+                ample = len(trusted) if not matches or len(matches.source) >= _AMPLE_MATCHES else 0
+                if held and (ample >= 3 * MIN_INLIERS or len(trusted) >= _FLOW_HOLDS * len(last.tracks)):
+                    break
+            held = held and self._rescaled(last, held)
         if held is None:
             return None
         # Where most matches disagree, the winners may be a repeat of a pattern. The map's other views can tell.
@@ -130,6 +137,14 @@ class Odometry:
         if baseline > _KEYFRAME_BASELINE or len(held.tracks) < _KEYFRAME_SURVIVAL * held.tracks_at_node:
             return self._promote(held)
         return held
+
+    def _rescaled(self, last: Foothold, held: Foothold) -> Foothold:
+        """Two pictures give a step's direction. Its length needs known depths, so look wider for them if they are few."""
+        atlas = self._atlas
+        if atlas.points(held.tracks.ids).sure.sum() >= _FEW_DEPTHS:
+            return held
+        found = search(atlas, surroundings(atlas, last.node), held.shot, held.pose, held.tracks.ids, WIDE_REACH)
+        return self._posed(last, held.shot, Tracks.joined(held.tracks, found), held.pose) or held
 
     def _foresee(self, last: Foothold, pose: Pose) -> Floats:
         """Where the tracks will be at that pose. Taking the difference cancels most of a wrong depth's effect."""
@@ -191,10 +206,12 @@ class Odometry:
         """Without depths the camera is taken to turn on the spot, until that no longer explains the flow."""
         atlas = self._atlas
         tracks = follow(last.tracks, last.shot, shot, self._foresee(last, last.pose @ last.stride))
-        for thorough in (False, True):
-            if len(tracks) >= (3 * MIN_SHARED if thorough else _FLOW_HOLDS * len(last.tracks)):
-                break
-            if matches := match(last.shot.features(thorough), shot.features(thorough)):
+        if len(tracks) < max(3 * MIN_SHARED, _FLOW_HOLDS * len(last.tracks)):
+            matches = match(last.shot.features(), shot.features())
+            if not matches or len(matches.source) < 2 * _AMPLE_MATCHES:
+                matches = match(last.shot.features(True), shot.features(True)) or matches
+            tracks = tracks if len(tracks) > 2 * _FLOW_CHANCE * len(last.tracks) else tracks[:0]
+            if matches:
                 self._fresh = last = self._promote(last)
                 add_matched_landmarks(atlas, last.node, matches)
                 tracks = Tracks.joined(leap(atlas, last.node, shot, matches), tracks)

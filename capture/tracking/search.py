@@ -12,7 +12,7 @@ from .shot import Shot
 from .tracks import SAME, Tracks
 
 MAX_VIEW_CHANGE = 1.0  # between a patch and the picture in which it is looked for
-_REACH = 2  # samples
+_REACH, WIDE_REACH = 2, 12  # samples, for a pose that is exact and one that is rough
 _NEIGHBOURS = 10
 _MAX_SLANT = 5.0  # tangent of the angle between a surface's normal and the ray to it
 

@@ -42,7 +42,7 @@ class Tracks:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, which: Ints | Mask) -> "Tracks":
+    def __getitem__(self, which: Ints | Mask | slice) -> "Tracks":
         return Tracks(*(getattr(self, column.name)[which] for column in fields(self)))
 
     def aligned(self, shot: Shot, pixels: Floats, warps: Floats, reach: int = 0) -> "Tracks":
@@ -67,7 +67,7 @@ def follow(tracks: Tracks, before: Shot, after: Shot, expected: Floats) -> Track
     def flow(start: Floats, guess: Floats) -> Floats:
         start, guess = ((pixels / 2 - 0.5).astype(np.float32) for pixels in (start, guess))
         settings = _FLOW_WINDOW, _FLOW_LEVELS, _FLOW_STOP, cv2.OPTFLOW_USE_INITIAL_FLOW, 1e-6
-        halved = np.asarray(cv2.calcOpticalFlowPyrLK(old, new, start, guess, None, None, *settings)[0], float)
+        halved: Floats = np.asarray(cv2.calcOpticalFlowPyrLK(old, new, start, guess, None, None, *settings)[0], float)
         return (halved.reshape(-1, 2) + 0.5) * 2
 
     flowed = flow(tracks.pixels, expected)
