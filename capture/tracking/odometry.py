@@ -9,7 +9,7 @@ from ..arrays import Floats, Ints, Pose
 from ..geometry import invert
 from .atlas import Atlas, Node, motion_between
 from .bootstrap import MIN_SHARED, apply_start, best_turn, bootstrap
-from .features import match
+from .features import Matches, match
 from .loops import Recognition, surroundings
 from .mapping import Mapping
 from .resection import MIN_INLIERS, locate
@@ -115,17 +115,12 @@ class Odometry:
         held, matched = self._posed(last, shot, flowed, expected), 0
         if not (held and len(held.tracks) >= max(3 * MIN_INLIERS, _FLOW_HOLDS * len(last.tracks))):
             trusted = held.tracks if held and len(held.tracks) > _FLOW_CHANCE * len(last.tracks) else flowed[:0]
-            for thorough in (False, True):
-                if matches := match(last.shot.features(thorough), shot.features(thorough)):
-                    self._mapped = last = self._promote(last)
-                    add_matched_landmarks(atlas, last.node, matches)
-                    tracks = Tracks.joined(trusted, leap(atlas, last.node, shot, matches))
-                    leapt = self._posed(last, shot, tracks, last.pose)
-                    held, matched = leapt or (held and self._posed(last, shot, held.tracks, last.pose)), len(tracks)
-                    trusted = leapt.tracks if leapt else trusted
-                ample = len(trusted) if not matches or len(matches.source) >= _AMPLE_MATCHES else 0
-                if held and (ample >= 3 * MIN_INLIERS or len(trusted) >= _FLOW_HOLDS * len(last.tracks)):
-                    break
+            if matches := _matches(last.shot, shot, _AMPLE_MATCHES - len(trusted) // 2):
+                self._mapped = last = self._promote(last)
+                add_matched_landmarks(atlas, last.node, matches)
+                tracks = Tracks.joined(trusted, leap(atlas, last.node, shot, matches))
+                held = self._posed(last, shot, tracks, last.pose) or self._posed(last, shot, trusted, last.pose)
+                matched = len(tracks)
             held = held and self._rescaled(last, held)
         if held is None:
             return None
@@ -139,7 +134,7 @@ class Odometry:
         return held
 
     def _rescaled(self, last: Foothold, held: Foothold) -> Foothold:
-        """Two pictures give a step's direction. Its length needs known depths, so look wider for them if they are few."""
+        """Two pictures give a step's direction. Its length needs known depths: if they are few, look wider."""
         atlas = self._atlas
         if atlas.points(held.tracks.ids).sure.sum() >= _FEW_DEPTHS:
             return held
@@ -207,11 +202,8 @@ class Odometry:
         atlas = self._atlas
         tracks = follow(last.tracks, last.shot, shot, self._foresee(last, last.pose @ last.stride))
         if len(tracks) < max(3 * MIN_SHARED, _FLOW_HOLDS * len(last.tracks)):
-            matches = match(last.shot.features(), shot.features())
-            if not matches or len(matches.source) < 2 * _AMPLE_MATCHES:
-                matches = match(last.shot.features(True), shot.features(True)) or matches
             tracks = tracks if len(tracks) > 2 * _FLOW_CHANCE * len(last.tracks) else tracks[:0]
-            if matches:
+            if matches := _matches(last.shot, shot, 2 * _AMPLE_MATCHES):
                 self._fresh = last = self._promote(last)
                 add_matched_landmarks(atlas, last.node, matches)
                 tracks = Tracks.joined(leap(atlas, last.node, shot, matches), tracks)
@@ -235,3 +227,11 @@ class Odometry:
             self._mapping.open_segment(self._fresh_nodes)
             return self._promote(replace(held, pose=atlas.pose(first) @ start.first_from_last, stride=np.eye(4)))
         return self._promote(held) if len(tracks) < _KEYFRAME_SURVIVAL * held.tracks_at_node else held
+
+
+def _matches(before: Shot, after: Shot, wanted: int) -> Matches | None:
+    """The quick descriptors' matches if they are enough, or else the thorough ones'."""
+    quick = match(before.features(), after.features())
+    if wanted <= (len(quick.source) if quick else 0):
+        return quick
+    return match(before.features(thorough=True), after.features(thorough=True)) or quick
