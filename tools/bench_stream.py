@@ -1,4 +1,4 @@
-"""What the splat stream costs and keeps on finished scans: python tools/stream_benchmark.py SCAN [SCAN ...]"""
+"""What the splat stream costs and keeps on finished scans: python tools/bench_stream.py SCAN [SCAN ...]"""
 
 import argparse
 import time
