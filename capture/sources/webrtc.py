@@ -32,6 +32,7 @@ class Link:
 
     def __init__(self) -> None:
         self.oversized = False  # its pictures were too large to decode
+        self.may_start_small = False  # its sender fits the picture's size to the network
         self.sensors = Sensors()
         self._peer = new_peer()
         self._video = self._peer.addTransceiver("video", direction="recvonly")
@@ -49,6 +50,7 @@ class Link:
     async def answer(self, offer: str, addresses: list[str], bits_per_second: float) -> str:
         """Answers with candidates at these addresses of ours. The sender must reach one of them."""
         offer = checked_offer(offer)
+        self.may_start_small = " transport-cc" in offer  # browsers offer it; senders of a file do not
         try:
             await self._peer.setRemoteDescription(RTCSessionDescription(offer, "offer"))
             answer = await describe(self._peer, addresses)

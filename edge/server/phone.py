@@ -4,9 +4,11 @@ import asyncio
 import time
 from collections.abc import Iterator
 
+from ...capture.arrays import Picture
 from ...capture.frame import Frame
 from ...capture.sources.newest import Newest
 from ...capture.sources.peer import MAX_FRAME_PIXELS
+from ...capture.sources.resizing import resized
 from ...capture.sources.video import to_picture
 from ...capture.sources.webrtc import Arrival, Link
 from . import limits
@@ -16,6 +18,7 @@ _USUAL_STEP_SECONDS = 1 / 30
 _LAST_PACKETS_SECONDS = 0.25  # the request to finish can overtake the last of the video
 _PAUSE_SECONDS = 1.0
 _ENOUGH_FRAMES_A_SECOND = 8
+_EXPECTED_LONG_SIDE = 1280  # what the app asks the camera for
 
 _UNREACHABLE = (
     "No video reaches the box. A firewall on the box may block UDP, or this Wi-Fi (a guest network, or a VPN on the "
@@ -75,7 +78,10 @@ class Phone:
     def frames(self, long_side: int) -> Iterator[Frame]:
         """For another thread. Only the frames that it has time for are converted."""
         for index, seconds, arrival in self._waiting:
-            yield Frame(index, seconds, to_picture(arrival.picture, long_side), arrival.up)
+            picture = to_picture(arrival.picture, long_side)
+            if self._link.may_start_small:
+                picture = _enlarged(picture, min(long_side, _EXPECTED_LONG_SIDE))
+            yield Frame(index, seconds, picture, arrival.up)
 
     async def reconnect(self, link: Link) -> None:
         earlier = self._link
@@ -106,3 +112,10 @@ class Phone:
         self._waiting.put((self.received, self._seconds, arrival))
         self.received += 1
         self._sender_seconds, self._heard_at = sender_seconds, time.monotonic()
+
+
+def _enlarged(picture: Picture, long_side: int) -> Picture:
+    """A scan keeps its first frame's size, and a browser may send small frames until it trusts the network."""
+    height, width = picture.shape[:2]
+    factor = max(1.0, long_side / max(width, height))
+    return resized(picture, round(width * factor), round(height * factor))

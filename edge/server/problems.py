@@ -10,6 +10,8 @@ DISK_FULL = "The box's disk is full. Delete some scans, and try again."
 def describe(error: BaseException) -> str:
     if isinstance(error, UserError | ChildProcessError):
         return str(error)
+    if isinstance(error, MemoryError):
+        return "The box ran out of memory. Try a lower --max-size or --max-splats."
     if isinstance(error, OSError):
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         return DISK_FULL if full else f"The box could not read or write a file: {error.strerror or error}."

@@ -5,7 +5,10 @@ from types import SimpleNamespace
 
 import aiohttp
 import pytest
+from av import VideoFrame
 
+from support.media import blotches
+from walksplat.capture.sources.conform import Conformer
 from walksplat.capture.sources.webrtc import Arrival
 from walksplat.edge.server import limits
 from walksplat.edge.server.box import Box
@@ -14,6 +17,7 @@ from walksplat.edge.server.library import Library
 from walksplat.edge.server.listening import Site
 from walksplat.edge.server.messages import Setup
 from walksplat.edge.server.phone import Phone
+from walksplat.edge.server.problems import describe
 from walksplat.edge.settings import Settings
 
 
@@ -64,3 +68,21 @@ def test_a_box_that_drops_most_frames_says_so():
     phone = phone_after(index / 30 for index in range(300))
     assert phone.too_fast_for(100) is None
     assert "only 30 of 300 frames" in phone.too_fast_for(30)
+
+
+@pytest.mark.parametrize(
+    ("browser", "long_side", "shape"),
+    [(True, 640, (360, 640, 3)), (True, 1920, (720, 1280, 3)), (False, 640, (180, 320, 3))],
+)
+def test_a_browser_that_starts_small_does_not_keep_the_scan_small(browser, long_side, shape):
+    receivers, conformer = [], Conformer(long_side)
+    phone = Phone(SimpleNamespace(deliver_to=receivers.append, may_start_small=browser))
+    frames = phone.frames(long_side)
+    for size in [(320, 180), (1280, 720)]:
+        receivers[0](Arrival(VideoFrame.from_ndarray(blotches(*size), "rgb24"), None))
+        frame = conformer.conform(next(frames))
+        assert frame.image.shape == shape and frame.blank is None
+
+
+def test_running_out_of_memory_is_named():
+    assert "out of memory" in describe(MemoryError())

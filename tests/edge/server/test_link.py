@@ -58,6 +58,18 @@ def test_h264_is_preferred_and_vp8_works():
     assert asyncio.run(exchange(lambda offer: offer.replace("H264", "AV1"))) == "VP8"
 
 
+def test_only_a_sender_with_a_browsers_congestion_control_may_start_small():
+    async def may_start_small(feedback):
+        outgoing, link = Outgoing(), Link()
+        offer = await outgoing.offer("127.0.0.1")
+        await link.answer(offer.replace("goog-remb", feedback), ["127.0.0.1"], 6e6)
+        await asyncio.gather(outgoing.peer.close(), link.close())
+        return link.may_start_small
+
+    assert asyncio.run(may_start_small("transport-cc"))
+    assert not asyncio.run(may_start_small("goog-remb"))
+
+
 def test_a_decoder_that_falls_behind_drops_its_backlog_and_asks_for_a_keyframe():
     backlog, needs_keyframe, delivered = queue.Queue(), threading.Event(), []
     for task in [(SimpleNamespace(mimeType="video/H264"), "never decoded")] * 200 + [None]:
