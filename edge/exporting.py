@@ -74,8 +74,7 @@ def _scan_scene(folder: ScanFolder, options: ExportOptions) -> Scene:
         raise UserError(f"the scan has no scene yet{advice}")
     gaussians = segments[0].gaussians
     keyframes = [k for k in segments[0].keyframes if not stored.settings.holds_out(k.frame.index)]
-    scale = replace(options, scale=options.scale or stored.scale).scale  # a stored one is checked like any other
-    scene = Scene(gaussians, keyframes, folder.with_picture, scale=scale or 1.0)
+    scene = Scene(gaussians, keyframes, folder.with_picture, scale=options.scale or stored.scale or 1.0)
     if options.crop is Crop.SUBJECT:
         if not (subject := find_subject(gaussians, keyframes)):
             raise UserError("this walk did not circle a subject: set a crop box in the viewer instead")

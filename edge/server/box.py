@@ -48,7 +48,7 @@ class Box:
         self._settings = setup.settings
         self._terminal = terminal
         self._runs: dict[str, asyncio.Task[None]] = {}
-        self._problems: dict[str, str | None] = {}  # a full disk may keep them out of scan.json
+        self._problems: dict[str, str | None] = {}  # those that a full disk kept out of scan.json
         self._admitting = asyncio.Lock()
         self._turn = asyncio.Lock()
         self._rewarming: asyncio.Task[None] | None = None
@@ -66,7 +66,7 @@ class Box:
         if job := job or self.jobs.get(scan_id):
             progress = job.progress | {"state": job.state}
             return fields | {key: progress[key] for key in ("state", "video", "problem")} | {"progress": progress}
-        return fields | {"problem": self._problems.get(scan_id, record.problem), "video": False, "progress": None}
+        return fields | {"problem": self._problems.get(scan_id) or record.problem, "video": False, "progress": None}
 
     async def start_live(self, link: Link) -> str:
         async with self._admitting:
@@ -147,7 +147,7 @@ class Box:
             if files:
                 await asyncio.to_thread(shutil.rmtree, files)
             state = await asyncio.to_thread(job.settle)
-            self._problems[scan_id] = job.problem
+            self._problems[scan_id] = None if job.recorded else job.problem
             del self.jobs[scan_id], self._runs[scan_id]
             job.audience.tell(state=state, problem=job.problem)
             job.audience.close()

@@ -10,7 +10,6 @@ from ...capture.errors import UserError
 from ...export.stream.snapshot import snapshot_messages
 from ..events import Event, Finishing, Listener, Notice, Preparing, Tracking
 from ..store.folder import ScanFolder
-from ..store.pictures import IMAGES
 from ..store.record import State
 from . import limits
 from .audience import Audience
@@ -31,6 +30,7 @@ class Job:
         self.audience = Audience()
         self.problem: str | None = None  # why it ended badly
         self.discarded = False
+        self.recorded = False  # whether scan.json says how it ended
         self._task = task
         self._worker = worker
         self._turn = turn
@@ -85,11 +85,12 @@ class Job:
             state = record.state
             if state is State.FAILED:
                 self.problem = self.problem or record.problem
-            if state is State.INTERRUPTED and not any(self.folder.path.glob(f"{IMAGES}/*")):
+            if state is State.INTERRUPTED and not self.folder.has_keyframes:
                 state, self.problem = State.FAILED, self.problem or "The scan was stopped before it had any keyframe."
             if state is State.DONE and self.phone and (warning := self.phone.too_fast_for(record.counts.frames)):
                 self._warnings.append(warning)
             self.folder.update(state=state, problem=self.problem, warnings=record.warnings + self._warnings)
+            self.recorded = True
         return state
 
     async def _work(self, listener: Listener) -> None:

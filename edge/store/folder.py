@@ -82,6 +82,10 @@ class ScanFolder:
             return self._holds_results()
 
     @property
+    def has_keyframes(self) -> bool:
+        return any(self.path.glob(f"{pictures.IMAGES}/*"))
+
+    @property
     def has_writer(self) -> bool:
         return is_locked(self.path / _WRITER_LOCK)
 
@@ -190,5 +194,5 @@ class ScanFolder:
             state = read_record(self.path / RECORD).state
         except UserError:
             return False
-        has_content = set(taken) - {JOURNAL, pictures.IMAGES} or any(self.path.glob(f"{pictures.IMAGES}/*"))
+        has_content = set(taken) - {JOURNAL, pictures.IMAGES} or self.has_keyframes
         return not (state is State.DONE or has_content or self.has_writer)

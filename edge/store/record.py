@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from ...capture.errors import UserError
+from ...export.options import MAX_SCALE
 from ..settings import Settings
 from .damage import reading
 
@@ -31,6 +32,7 @@ def printable(text: str) -> str:
 
 
 _Sentence = Annotated[str, AfterValidator(printable)]
+_Scale = Annotated[float, Field(ge=1 / MAX_SCALE, le=MAX_SCALE, strict=True)]
 
 
 class State(StrEnum):
@@ -85,7 +87,7 @@ class ScanRecord(Stored):
     depth_model: str | None = None
     warnings: list[_Sentence] = []
     problem: _Sentence | None = None  # why it failed
-    scale: Annotated[float, Field(gt=0)] | None = None  # metres per scene unit, once the user has set it
+    scale: _Scale | None = None  # metres per scene unit, once the user has set it
     crop: Crop | None = None
 
     @computed_field  # type: ignore[prop-decorator]

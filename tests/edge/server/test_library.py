@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from support.phones import walk_pictures
+from walksplat.edge.store.folder import ScanFolder
 from walksplat.export.formats import read_splats
 
 
@@ -47,6 +48,12 @@ def test_an_upload_that_is_no_video_fails_with_its_name_and_not_our_path(server)
     assert server.request("GET", f"/api/scans/{scan['id']}/scene.spz").status == 409
 
 
+def test_a_problem_is_gone_once_another_walksplat_has_mended_the_scan(server):
+    scan = server.wait_for_state(server.post_files([("notes.mp4", b"not a video")]).json()["id"], "failed")
+    ScanFolder(server.data / scan["id"]).update(state="done", problem=None)
+    assert scan["problem"] and server.scan(scan["id"])["problem"] is None
+
+
 @pytest.mark.parametrize("names", [[], ["one.jpg"], ["a.mp4", "b.mp4"], [".hidden"]])
 def test_an_upload_must_be_one_video_or_many_photos(server, names):
     assert server.post_files([(name, b"x") for name in names]).status == 422
@@ -78,7 +85,7 @@ def test_a_name_stays_text(server, scan_id):
     "change",
     [
         *({"name": name} for name in ("", "x" * 201, 5, None, "\ud800")),
-        *({"scale": scale} for scale in (0, -1, float("nan"), float("inf"), "big", [])),
+        *({"scale": scale} for scale in (0, -1, 1e-9, 1e9, True, float("nan"), float("inf"), "big", [])),
         *({"crop": crop} for crop in ({}, {"min": [0, 0, 0], "max": [1, 1, 0]}, {"min": [0], "max": [1]}, 3)),
         {"state": "failed"},
         {"self": 1},
