@@ -13,8 +13,6 @@ from collections.abc import Iterator
 from ...capture.errors import UserError
 from ...capture.frame import Frame
 from ...capture.sources.files import open_input
-from ...export.stream.encoder import StreamEncoder
-from ..events import Preparing
 from ..pipeline import Scanner, reconstruct, refine
 from ..store.folder import ScanFolder
 from ..toolkit import Toolkit, prepare
@@ -34,8 +32,6 @@ def work(server: Channel) -> None:
     except (UserError, OSError) as error:
         server.send(Ended(describe(error)))
         return
-    server.send(Preparing("Compiling the live preview"))
-    StreamEncoder(max_splats=1)
     _Reconstructor(server, toolkit, setup.preview_bitrate).serve()
 
 
@@ -49,7 +45,7 @@ class _Reconstructor:
 
     def serve(self) -> None:
         signal.signal(signal.SIGUSR1, self._on_signal)
-        signal.signal(signal.SIGTERM, self._on_signal)  # only now, as importing pycolmap installs one that aborts
+        signal.signal(signal.SIGTERM, self._on_signal)
         self._server.send(Ready(self._toolkit.max_size))
         while not self._terminated and (message := self._server.receive()) is not None:
             if isinstance(message, Live | Upload | Refine):  # anything else is left over from a scan that failed
