@@ -42,14 +42,6 @@ def morton_codes(cells: Ints) -> NDArray[np.uint64]:
     return codes
 
 
-def morton_cells(codes: NDArray[np.uint64]) -> Ints:
-    """The inverse of morton_codes."""
-    bits = (codes[:, None] >> np.arange(3, dtype=np.uint64)) & np.uint64(_MORTON_MASKS[-1])
-    for shift, mask in zip(_MORTON_SHIFTS[::-1], _MORTON_MASKS[-2::-1], strict=True):
-        bits = (bits | bits >> np.uint64(shift)) & np.uint64(mask)
-    return bits.astype(np.int64)
-
-
 def morton_order(points: Floats) -> Ints:
     """An order of (N, 3) points in which neighbours in space tend to follow each other, and so compress well."""
     if not len(points):

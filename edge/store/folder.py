@@ -148,7 +148,8 @@ class ScanFolder:
             "splats": len(largest.gaussians or ()),
             "segments": len(scan.segments),
         }
-        self.update(counts=counts, warnings=list(dict.fromkeys(record.warnings + warnings)))
+        lasting = [warning for warning in record.warnings if not warning.startswith(results.MISSING_FILE)]
+        self.update(counts=counts, warnings=lasting + warnings)
 
     def load(self, images: bool = True) -> Scan:
         """The saved scan, or else the journalled one. Without `images`, pictures are black and take no memory."""

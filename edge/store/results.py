@@ -23,6 +23,7 @@ SCENE = "scene.ply"
 POSES = "poses.json"
 SEGMENTS = "segments"
 THUMBNAIL = "thumbnail.jpg"
+MISSING_FILE = "There is no"  # begins a warning that holds only until the next save
 _COMPRESSED_SCENE = "scene.spz"
 _TRAJECTORY = "trajectory.csv"
 _SPARSE = "sparse"
@@ -46,7 +47,7 @@ def write_results(scan: Scan, root: Path, stored_picture: Callable[[int], Path])
             try:
                 write_spz(segment.gaussians, folder / _COMPRESSED_SCENE)
             except UserError as error:  # a scene beyond SPZ's range is still worth saving
-                warnings.append(f"There is no {(folder / _COMPRESSED_SCENE).relative_to(root)}: {error}")
+                warnings.append(f"{MISSING_FILE} {(folder / _COMPRESSED_SCENE).relative_to(root)}: {error}")
     return warnings
 
 

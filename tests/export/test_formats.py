@@ -140,4 +140,3 @@ def test_a_flip_is_a_half_turn(axes):
 def test_morton_codes_interleave_bits(cells):
     codes = quantise.morton_codes(np.array(cells))
     assert codes.tolist() == [sum(int(f"{part:b}", 8) << axis for axis, part in enumerate(cell)) for cell in cells]
-    assert quantise.morton_cells(codes).tolist() == [list(cell) for cell in cells]

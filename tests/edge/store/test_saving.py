@@ -97,6 +97,8 @@ def test_a_scene_that_spz_cannot_hold_is_saved_with_a_warning(folder):
     folder.save(Scan([segment_of(range(4), 0, vast)]))
     assert len(folder.load().segments[0].gaussians) == 20
     assert "no scene.spz" in folder.record().warnings[0]
+    folder.save(Scan([segment_of(range(4), 0, gaussians_of())]))
+    assert (folder.path / "scene.spz").exists() and not folder.record().warnings
 
 
 @pytest.mark.parametrize("first_save", [True, False])
