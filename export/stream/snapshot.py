@@ -13,8 +13,9 @@ from .batch import MAX_BATCH, Batch, pack_batch
 from .codes import LEVEL, POSITION, Codes, Steps, quantise
 from .wire import MAX_SPLATS, SNAPSHOT_HEADER, Kind, message
 
-_STEPS = Steps(log_scale=1 / 16, rotation=1 / 32, opacity_logit=1 / 10, colour=1 / 96, harmonics=1 / 12)
-_PLACES_PER_SIZE = 18
+_STEPS = Steps(log_scale=1 / 16, rotation=1 / 48, opacity_logit=1 / 10, colour=1 / 96, harmonics=1 / 12)
+_FINEST_HARMONICS = 1 / 20
+_PLACES_PER_SIZE = 27
 _FIRST_PART = 4096  # splats; each part is twice the one before
 
 
@@ -24,10 +25,13 @@ def encode_scene(gaussians: Gaussians) -> bytes:
         raise UserError(f"The scene has {len(gaussians):,} splats, and a stream holds at most {MAX_SPLATS:,}.")
     gaussians = drawable(gaussians)
     visibility, units = _appraise(gaussians)
+    # A step wider than the harmonics' own spread would round most of them away.
+    spread = float(gaussians.sh[:, 1:].std(dtype=np.float64)) if gaussians.sh[:, 1:].size else 0.0
+    steps = _STEPS._replace(harmonics=min(max(spread, _FINEST_HARMONICS), _STEPS.harmonics))
     batches: list[Batch] = []
     first_id = 0
     for part in parts_by(visibility):
-        codes = quantise(gaussians[part], units[part], _STEPS)
+        codes = quantise(gaussians[part], units[part], steps)
         codes = Codes(codes.rows[spatial_order(codes.rows)], codes.steps, codes.basis)
         batches.append(Batch(first_id + np.arange(len(part)), codes))
         first_id += len(part)

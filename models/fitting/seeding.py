@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ...capture.arrays import Floats, Picture
+from ...capture.arrays import Floats, Mask, Picture
 from ...capture.camera import Camera
 from ...capture.geometry import transform
 from ...capture.keyframe import Keyframe
@@ -59,27 +59,34 @@ def seed(backend: Backend, keyframe: Keyframe, picture: Picture, net: DepthNet |
     field = DepthField(picture, keyframe.anchor_pixels, keyframe.anchor_depths, guide)
     rays = grid.rays(grid.pixel_grid())
     pixels = keyframe.camera.project(rays)
-    sparse_depth, doubt = (
-        values.reshape(pixels[_PRIOR_CELLS].shape[:2]) for values in field.at(pixels[_PRIOR_CELLS].reshape(-1, 2))
-    )
-    trust = usable[_PRIOR_CELLS] / (1 + (doubt / _TRUSTED) ** 4)
-    prior = np.dstack([typical_depth(keyframe) / sparse_depth, trust]).astype(np.float32)
+    prior = _prior(field, pixels[_PRIOR_CELLS], usable[_PRIOR_CELLS], typical_depth(keyframe))
 
-    wanted = empty | (usable & (np.abs(colour - photo[..., :3]).mean(axis=-1) > _WRONG_COLOUR))
-    depth, doubt = field.at(pixels[wanted])
-    # A seed that is too far hides behind the scene, but one that is too near is fog: so err on the far side.
-    depth = np.minimum(
-        depth * np.exp(_CAUTION * np.maximum(doubt - _SURE, 0)), np.maximum(depth, keyframe.anchor_depths.max())
-    )
-    sown = empty[wanted] | (depth < scene_depth[wanted] * (1 - _IN_FRONT))
+    depth = np.full(alpha.shape, np.inf)
+    wanted = empty | (np.abs(colour - photo[..., :3]).mean(axis=-1) > _WRONG_COLOUR)
+    depth[wanted] = _cautious(*field.at(pixels[wanted]), keyframe.anchor_depths.max())
+    # Interpolation smooths thin things away, so a cell with an anchor takes that anchor's own depth.
+    x, y = np.clip(grid.project(keyframe.camera.rays(keyframe.anchor_pixels)), 0, 2 * grid.centre - 1).astype(int).T
+    np.minimum.at(depth, (y, x), keyframe.anchor_depths)
+    sown = usable & (empty | (depth < scene_depth * (1 - _IN_FRONT)))
     depth = depth[sown, None]
     return Seeds(
         Gaussians(
-            means=transform(keyframe.world_from_camera, rays[wanted][sown] * depth),
+            means=transform(keyframe.world_from_camera, rays[sown] * depth),
             log_scales=np.log(depth * _SIZE / grid.focal).repeat(3, axis=1),
             quaternions=np.tile([1.0, 0, 0, 0], (len(depth), 1)),
             opacity_logits=np.full(len(depth), _OPACITY_LOGIT),
-            sh=(photo[wanted][sown, None, :3] - 0.5) / harmonics.DC,
+            sh=(photo[sown, None, :3] - 0.5) / harmonics.DC,
         ),
         prior,
     )
+
+
+def _prior(field: DepthField, pixels: Floats, usable: Mask, unit: float) -> Floats:
+    depth, doubt = (values.reshape(usable.shape) for values in field.at(pixels.reshape(-1, 2)))
+    return np.dstack([unit / depth, usable / (1 + (doubt / _TRUSTED) ** 4)]).astype(np.float32)
+
+
+def _cautious(depth: Floats, doubt: Floats, farthest: float) -> Floats:
+    """A seed that is too far hides behind the scene, but one that is too near is fog: so err on the far side."""
+    pushed: Floats = np.minimum(depth * np.exp(_CAUTION * np.maximum(doubt - _SURE, 0)), np.maximum(depth, farthest))
+    return pushed

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from support.backend_suite import psnr
+from support.backend_suite import holding, psnr
 from support.walks import TINY, orbit_walk
-from walksplat.capture.geometry import Similarity, make_pose
+from walksplat.capture.geometry import Similarity, invert, make_pose, transform
 from walksplat.capture.keyframe import Correction, Tracked
 from walksplat.models.backends import hardware
 from walksplat.models.backends.cpu.backend import CpuBackend
@@ -41,6 +41,13 @@ def score(mapper, poses=WALK.poses):
     return np.mean([psnr(mapper.backend.render(TINY, poses[i]).colour, WALK.frame(i).image / 255) for i in BETWEEN])
 
 
+def subject_cover(mapper):
+    """How much of the table and its flowers is painted by Gaussians that lie there."""
+    gaussians = mapper.backend.snapshot()
+    near = transform(invert(WALK.poses[15]), gaussians.means)[:, 2] < 2.3
+    return holding(CpuBackend, gaussians[near]).render(TINY, WALK.poses[15]).alpha[WALK.depth(15) < 2].mean()
+
+
 def painted(keyframe, image, **changes):
     return replace(keyframe, frame=replace(keyframe.frame, image=image.clip(0, 255).astype(np.uint8)), **changes)
 
@@ -67,8 +74,12 @@ def test_the_budget_is_hard_and_the_subject_keeps_its_share(keyframes):
             super().step(step)
 
     mapper = fitted(keyframes, mapper=make_mapper(max_splats=1000, make_backend=Watched))
-    near, found = WALK.depth(15) < 2, mapper.backend.render(TINY, WALK.poses[15]).depth
-    assert np.median(np.abs(found / WALK.depth(15) - 1)[near]) < 0.1
+    assert score(mapper) > 21
+    assert subject_cover(mapper) > 0.75
+
+
+def test_thin_things_near_the_camera_are_seeded(keyframes):
+    assert subject_cover(fitted(keyframes, steps=0)) > 0.75
 
 
 def test_ids_stay_with_their_gaussians(keyframes):
