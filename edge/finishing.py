@@ -130,4 +130,4 @@ def _thumbnail(mapper: Mapper) -> Picture:
     keyframe = keyframes[len(keyframes) // 8]
     camera = keyframe.camera.resized(*fit_size(keyframe.camera.width, keyframe.camera.height, _THUMBNAIL_SIDE))
     colour = mapper.backend.render(replace(camera, radial=0.0), keyframe.world_from_camera).colour
-    return (colour.clip(0, 1) * 255).round().astype(np.uint8)
+    return np.asarray((colour.clip(0, 1) * 255).round(), np.uint8)

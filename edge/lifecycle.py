@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 
 from ..capture.errors import UserError
 from ..models.fitting.views import ReadPicture
-from .store import pictures
 from .store.folder import ScanFolder
 from .store.record import State
 from .toolkit import Toolkit
@@ -14,7 +13,7 @@ from .toolkit import Toolkit
 
 @contextmanager
 def running(folder: ScanFolder, toolkit: Toolkit, state: State) -> Iterator[None]:
-    """Makes the caller the scan's writer. If the block ends early, the scan says why, and whether it can be finished."""
+    """Makes the caller the scan's writer. If the block ends early, the scan says why, and if it can be finished."""
     was, problem = folder.record(), None
     with folder.writing():
         folder.update(
@@ -33,7 +32,7 @@ def running(folder: ScanFolder, toolkit: Toolkit, state: State) -> Iterator[None
         finally:
             with suppress(OSError):  # on a full disk; the scan then reads as interrupted by itself
                 if folder.record().state.running:
-                    kept = State.INTERRUPTED if any(folder.path.glob(f"{pictures.IMAGES}/*")) else State.FAILED
+                    kept = State.INTERRUPTED if folder.has_keyframes else State.FAILED
                     folder.update(state=State.DONE if was.state is State.DONE else kept, problem=problem)
 
 

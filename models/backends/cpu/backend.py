@@ -64,14 +64,15 @@ class CpuBackend:
     def step(self, step: Step) -> None:
         photo, prior = self._views[step.view]
         width, height, threads = step.camera.width, step.camera.height, get_num_threads()
-        drawn = self._draw(step.camera, step.world_from_camera, step.background, inverse_depth=True)
+        prior = prior if step.depth_weight else None
+        drawn = self._draw(step.camera, step.world_from_camera, step.background, 0 if prior is None else -1)
         gradient = self._buffer("gradient", (at.GRADIENT_PLANES, *drawn.picture.shape[1:]))
         gradient[:, height:] = gradient[:, :, photo.shape[2] :] = gradient[at.DEPTH_PLANE] = 0
         rings = self._buffer("rings", (threads, loss.RINGS, loss.RING_ROWS, photo.shape[2] + 2 * loss.MARGIN))
         rings[..., : loss.MARGIN] = rings[..., -loss.MARGIN :] = 0
         exposure = np.ascontiguousarray(step.exposure, np.float32)
         found = loss.compare(drawn.picture, photo, width, height, exposure, gradient, rings).sum(axis=0)
-        if prior is not None and step.depth_weight:
+        if prior is not None:
             stretched: Any = cv2.resize(prior.astype(np.float32, copy=False), (width, height))
             loss.compare_depth(drawn.picture, stretched, float(step.depth_weight), gradient)
 
@@ -102,7 +103,7 @@ class CpuBackend:
         return Statistics(*self._store.take_statistics())
 
     def render(self, camera: Camera, world_from_camera: Pose) -> Render:
-        planes = self._draw(camera, world_from_camera).picture[:, : camera.height, : camera.width]
+        planes = self._draw(camera, world_from_camera, depth_power=1).picture[:, : camera.height, : camera.width]
         alpha = planes[at.ALPHA_PLANE].copy()
         return Render(np.stack(list(planes[:3]), axis=-1), planes[at.DEPTH_PLANE] / np.maximum(alpha, 1e-10), alpha)
 
@@ -137,11 +138,11 @@ class CpuBackend:
         camera: Camera,
         world_from_camera: Pose,
         background: tuple[float, float, float] = (0.0, 0.0, 0.0),
-        inverse_depth: bool = False,
+        depth_power: int = 0,
     ) -> _Drawing:
         threads = get_num_threads()
         pose = invert(world_from_camera).astype(np.float32)
-        lens = Lens(float(camera.focal), int(camera.width), int(camera.height), inverse_depth)
+        lens = Lens(float(camera.focal), int(camera.width), int(camera.height), depth_power)
         groups = groups_in_view(self._store.spheres, pose, lens)
         splats = self._buffer("splats", (len(groups), WIDTH, WIDTH))
         boxes = self._buffer("boxes", (len(groups), at.SORT_DEPTH + 1, WIDTH))

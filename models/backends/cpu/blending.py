@@ -21,7 +21,7 @@ _FAINT = 2e-3  # a splat that paints no pixel of a block more than this gets no 
 
 
 @inline
-def _blend_splat(splat: Floats, blocks: int, left: np.float32, top: np.float32, state: Floats) -> int:
+def _blend_splat(splat: Floats, blocks: int, left: np.float32, top: np.float32, state: Floats, with_depth: bool) -> int:
     """Returns the blocks in which it shows."""
     placed, shown = place(splat, left, top), 0
     while blocks:
@@ -34,14 +34,22 @@ def _blend_splat(splat: Floats, blocks: int, left: np.float32, top: np.float32, 
         add_to(state, here, weight * placed.red)
         add_to(state, here + WIDTH, weight * placed.green)
         add_to(state, here + 2 * WIDTH, weight * placed.blue)
-        add_to(state, here + 3 * WIDTH, weight * placed.depth)
+        if with_depth:
+            add_to(state, here + 3 * WIDTH, weight * placed.depth)
         shown |= any_greater(weight, _FAINT) << block
     return shown
 
 
 @inline
 def _blend_tile(
-    splats: Floats, owners: Ints, listed: Ints, masks: Ints, left: np.float32, top: np.float32, state: Floats
+    splats: Floats,
+    owners: Ints,
+    listed: Ints,
+    masks: Ints,
+    left: np.float32,
+    top: np.float32,
+    state: Floats,
+    with_depth: bool,
 ) -> int:
     """Leaves those that showed first in `listed`, as splat << 32 | slot, and their blocks in `masks`. Counts them."""
     lit, kept = -1, 0
@@ -56,7 +64,7 @@ def _blend_tile(
             reaching += blocks != 0
         for i in range(kept, reaching):
             entry = listed[np.uint64(i)]
-            shown = _blend_splat(splats[np.uint64(entry >> 32)], masks[np.uint64(i)], left, top, state)
+            shown = _blend_splat(splats[np.uint64(entry >> 32)], masks[np.uint64(i)], left, top, state, with_depth)
             listed[np.uint64(kept)], masks[np.uint64(kept)] = entry, shown
             kept += shown != 0
         lit = 0
@@ -94,10 +102,11 @@ def _blend_tiles(
                 store(state, here + field, 0.0)
         left, top = tile_corner(tile, picture)
         light_up(state, at.ALPHA_PLANE, lens.width - left, lens.height - top)
-        shown = _blend_tile(
-            splats, owners, listed[first:last], masks[first:last], np.float32(left), np.float32(top), state
-        )
-        spans[tile, 1] = first + shown
+        own, own_masks, x, y = listed[first:last], masks[first:last], np.float32(left), np.float32(top)
+        if lens.depth_power:  # each call is inlined, and compiled for its own case
+            spans[tile, 1] = first + _blend_tile(splats, owners, own, own_masks, x, y, state, True)
+        else:
+            spans[tile, 1] = first + _blend_tile(splats, owners, own, own_masks, x, y, state, False)
         for here in range(0, at.BLOCKS * _BLOCK_FLOATS, _BLOCK_FLOATS):
             light = load(state, here + _LIGHT)
             for channel in range(3):

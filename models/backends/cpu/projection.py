@@ -24,7 +24,7 @@ class Lens(NamedTuple):
     focal: float
     width: int
     height: int
-    inverse_depth: bool  # blend 1 / z, not z
+    depth_power: int  # 1 blends z, -1 blends 1 / z, and 0 saves the work
 
 
 class Footprint(NamedTuple):
@@ -149,7 +149,7 @@ def _project_group(group: Floats, pose: Floats, lens: Lens, splats: Floats, boxe
     store(splats, at.RED * WIDTH, larger(red, 0.0))
     store(splats, at.GREEN * WIDTH, larger(green, 0.0))
     store(splats, at.BLUE * WIDTH, larger(blue, 0.0))
-    store(splats, at.DEPTH * WIDTH, seen.inverse_z if lens.inverse_depth else z)
+    store(splats, at.DEPTH * WIDTH, seen.inverse_z if lens.depth_power < 0 else z)
     store(splats, at.REACH_SQUARED * WIDTH, reach_squared)
     store(splats, at.WIDEST_Y * WIDTH, sigmas * dot(seen.across, seen.down) / spread_x)
     store(splats, at.X_PER_S * WIDTH, seen.sigma_x * (1 / at.UNITS_PER_SIGMA))

@@ -20,7 +20,9 @@ _LOOK_AHEAD = 8
 
 
 @inline
-def _unblend_splat(splat: Floats, blocks: int, left: np.float32, top: np.float32, state: Floats) -> Lanes:
+def _unblend_splat(
+    splat: Floats, blocks: int, left: np.float32, top: np.float32, state: Floats, with_depth: bool
+) -> Lanes:
     """Its sums, in the layout's order."""
     placed = place(splat, left, top)
     q = q_s = q_t = q_ss = q_st = q_tt = red = green = blue = depth = painted = error = fill(0.0)
@@ -33,7 +35,9 @@ def _unblend_splat(splat: Floats, blocks: int, left: np.float32, top: np.float32
         weight = alpha * light
         d_red, d_green = load(state, here), load(state, here + WIDTH)
         d_blue, d_depth = load(state, here + 2 * WIDTH), load(state, here + 3 * WIDTH)
-        own = placed.red * d_red + placed.green * d_green + placed.blue * d_blue + placed.depth * d_depth
+        own = placed.red * d_red + placed.green * d_green + placed.blue * d_blue
+        if with_depth:
+            own, depth = own + placed.depth * d_depth, depth + weight * d_depth
         from_here_on = load(state, here + _BEHIND * WIDTH)
         store(state, here + _LIGHT * WIDTH, light - weight)
         store(state, here + _BEHIND * WIDTH, from_here_on - weight * own)
@@ -42,7 +46,7 @@ def _unblend_splat(splat: Floats, blocks: int, left: np.float32, top: np.float32
         q, q_s, q_t = q + pull, q_s + pull_s, q_t + pull_t
         q_ss, q_st, q_tt = q_ss + pull_s * s, q_st + pull_s * t, q_tt + pull_t * t
         red, green, blue = red + weight * d_red, green + weight * d_green, blue + weight * d_blue
-        depth, painted = depth + weight * d_depth, painted + weight
+        painted += weight
         error += weight * load(state, here + _ERROR * WIDTH)
     return totals((q, q_s, q_t, q_ss, q_st, q_tt, red, green, blue, depth, painted, error))
 
@@ -88,7 +92,11 @@ def _unblend_tiles(
             prefetch(splats, (coming >> 32) * WIDTH)
             prefetch(sums, (coming & SLOT_MASK) * WIDTH)
             entry, blocks = listed[np.uint64(i)], masks[np.uint64(i)]
-            found = _unblend_splat(splats[np.uint64(entry >> 32)], blocks, np.float32(left), np.float32(top), state)
+            splat, x, y = splats[np.uint64(entry >> 32)], np.float32(left), np.float32(top)
+            if lens.depth_power:
+                found = _unblend_splat(splat, blocks, x, y, state, True)
+            else:
+                found = _unblend_splat(splat, blocks, x, y, state, False)
             store(sums, (entry & SLOT_MASK) * WIDTH, found)
 
 

@@ -58,7 +58,7 @@ def clean(keyframes):
 
 
 def test_new_views_look_right_and_solid(clean):
-    assert score(clean) > 23
+    assert score(clean) > 23.8  # without seeds at the anchors the flowers smear, and it is 23.5
     assert clean.backend.render(TINY, WALK.poses[15]).alpha.mean() > 0.98
     assert clean.backend.snapshot().degree == 3
 
@@ -76,10 +76,6 @@ def test_the_budget_is_hard_and_the_subject_keeps_its_share(keyframes):
     mapper = fitted(keyframes, mapper=make_mapper(max_splats=1000, make_backend=Watched))
     assert score(mapper) > 21
     assert subject_cover(mapper) > 0.75
-
-
-def test_thin_things_near_the_camera_are_seeded(keyframes):
-    assert subject_cover(fitted(keyframes, steps=0)) > 0.75
 
 
 def test_ids_stay_with_their_gaussians(keyframes):
