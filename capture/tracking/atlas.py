@@ -143,7 +143,7 @@ class Atlas:
         node.ids, node.pixels = node.ids[~wrong], node.pixels[~wrong]
 
     def points(self, ids: Ints) -> Points:
-        chosen = self.landmarks[ids]
+        chosen = self.landmarks.take(ids)
         points, variances = np.ascontiguousarray(chosen["point"]), np.ascontiguousarray(chosen["variance"])
         scale = np.maximum(points[:, 2], 0.5 * self.nearness[chosen["host"]])
         sure = (variances < (_SURE * scale) ** 2) & (chosen["sightings"] >= 2)

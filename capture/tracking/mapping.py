@@ -20,7 +20,7 @@ _SLIGHT = 0.01  # a loop that moves its keyframe less leaves no strain worth a g
 _MIN_VOTES = 1.0
 _LINKED = 15  # shared landmarks that make two keyframes neighbours
 _SOURCES = 16  # keyframes whose landmarks are looked for in another
-_DESCRIBED = 12  # keyframes that keep their descriptors
+_DESCRIBED = 64  # keyframes that keep their descriptors
 _JOIN_TRIES = 6  # keyframes of each stray segment
 
 

@@ -9,7 +9,7 @@ from ..arrays import Floats, Mask, Picture, Pose
 from ..camera import Camera, fit_size
 from ..geometry import invert
 
-_FLOW_SIDE = 256
+_FLOW_SIDE = 208
 _STRIDE = 4  # flow pixels to a mask pixel
 _ASTRAY, _ASTRAY_SHARE = 0.8, 0.15  # flow pixels from any still point's flow, plus a share of that flow
 _ROUND_TRIP = 0.8  # flow pixels
