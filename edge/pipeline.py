@@ -185,7 +185,8 @@ def refine(
     was, saved = folder.record(), folder.has_results
     if toolkit.settings.holdout not in (None, was.settings.holdout):
         raise UserError("--holdout cannot change once a scan is made: its keyframes are chosen.")
-    toolkit = replace(toolkit, settings=replace(toolkit.settings, holdout=was.settings.holdout))
+    kept = replace(toolkit.settings, holdout=was.settings.holdout, max_size=was.settings.max_size)
+    toolkit = replace(toolkit, settings=kept)
     start = recipe.RESUME_FROM if was.state is State.DONE else 0.0
     finisher = Finisher(toolkit, listener, Previewer(listener, previews), stop or threading.Event(), start=start)
     with running(folder, toolkit, State.FINISHING):
