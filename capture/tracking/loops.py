@@ -46,7 +46,6 @@ def recognise(atlas: Atlas, place: Node, shot: Shot, thorough: bool = False) -> 
     """Pose a picture at a keyframe's place. One matching poster or repeat of a wallpaper is not enough.
 
     Most of what the keyframe says should be in view must be there, and it must fill a fair part of the picture.
-    A thorough try is a last resort, and accepts a smaller overlap.
     """
     matches = match(place.shot.features(thorough), shot.features(thorough))
     if matches is None:
@@ -66,7 +65,7 @@ def recognise(atlas: Atlas, place: Node, shot: Shot, thorough: bool = False) -> 
     expected, _, inside = points.project(fix.world_from_camera, atlas.camera)
     if len(tracks) < _MIN_CONFIRMED or shot.coverage(expected[inside & points.sure], tracks.pixels) < _MIN_AGREEMENT:
         return None
-    if not thorough and shot.coverage(shot.features().pixels, tracks.pixels) < _MIN_OVERLAP:
+    if shot.coverage(shot.features().pixels, tracks.pixels) < _MIN_OVERLAP:
         return None
     return Recognition(place, fix.world_from_camera, tracks)
 
