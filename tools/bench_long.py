@@ -39,7 +39,7 @@ def main() -> None:
             for path in paths[:: -1 if lap % 2 else 1]:
                 session.add(np.load(path))
             print(
-                f"lap {lap + 1}: {time.perf_counter() - start:.1f} s, of which tracking {time.thread_time() - own:.1f}; "
+                f"lap {lap + 1}: {time.perf_counter() - start:.1f} s, tracking {time.thread_time() - own:.1f}; "
                 f"{len(session.gaussians):,} splats, peak {peak_megabytes():.0f} MB",
                 flush=True,
             )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from ..camera import Camera
 from ..frame import Frame
 from ..geometry import invert
 from ..keyframe import Correction, Keyframe
-from .atlas import Atlas, motion_between
+from .atlas import Atlas, Node, motion_between
+from .loops import surroundings
 from .moving import moving_mask
 from .shot import Shot
 from .sighting import Sighting
 
 _STRETCH = 0.035  # of motion, as `motion_between` measures it, to one keyframe
+_THIS_VISIT = 3  # keyframes
 _NOTICEABLE = 0.0005
 _NOTICEABLE_SCALE = 0.01
 _MAX_WAIT_SECONDS = 0.5  # for the map's next keyframe, which gives depths to the newest ground
@@ -117,6 +120,8 @@ class Handover:
         atlas, index = self._atlas, candidate.frame.index
         sighting = self._sightings[index] = self._sightings[index].resolved(atlas, index)
         node, pose = sighting.node, sighting.pose(atlas)
+        if self._repeats(node, pose):
+            return None
         ids, pixels, depths = self._anchors(sighting, None)
         moving = self._moving(candidate, _NEAREST / float(np.quantile(depths, 0.05))) if len(ids) else None
         if moving is not None:
@@ -127,6 +132,14 @@ class Handover:
         self._reports[index] = _Report(node.segment, pose, ids[::every].copy(), 1 / depths[::every], moving)
         self._riders[node.number].append(index)
         return Keyframe(candidate.frame, node.segment, self.camera, pose, pixels, depths, moving)
+
+    def _repeats(self, node: Node, pose: Pose) -> bool:
+        """Whether an earlier visit has already given the fitter this view."""
+        atlas = self._atlas
+        riders = (index for other in surroundings(atlas, node) for index in self._riders.get(other.number, ()))
+        earlier = set(riders) - set(islice(reversed(self._reports), _THIS_VISIT))
+        nearness = atlas.nearness[node.number]
+        return any(motion_between(self._reports[index].pose, pose, nearness) < _STRETCH / 2 for index in earlier)
 
     def _moving(self, candidate: _Candidate, nearest: float) -> Mask | None:
         atlas, now, earlier = self._atlas, self._sightings[candidate.frame.index], candidate.earlier

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from ..arrays import Floats, Pose
 from ..geometry import Similarity, normalised
-from .atlas import Atlas, Node
+from .atlas import Atlas, Node, motion_between
 from .features import match
 from .resection import locate, refine
 from .search import MAX_VIEW_CHANGE, WIDE_REACH, search, view_change
@@ -28,6 +28,7 @@ _MAX_TWIST = 0.1  # radians per scene depth walked
 _MAX_OFF_AXIS = 0.45
 _EXACT_PIXELS = 1.5
 _MIN_EXACT = 0.15  # share of a wide search's finds
+SLIGHT, _SLIGHT_SCALE = 0.01, 0.03  # a loop that moves its keyframe less leaves no strain worth spreading
 _SEAM = 5  # keyframes on each side that are tied to the other
 
 
@@ -109,7 +110,7 @@ def close_loop(atlas: Atlas, node: Node, seen: Recognition) -> bool:
     here, there = surroundings(atlas, node, _SEAM), surroundings(atlas, seen.place, _SEAM)
     if node.segment != seen.place.segment:
         _join(atlas, node.segment, seen.place.segment, move)
-    elif not _bend(atlas, here, there, node, seen.place, move):
+    elif not _is_slight(atlas, node, seen, scale) and not _bend(atlas, here, there, node, seen.place, move):
         return False
     atlas.observe(node, seen.tracks.ids, seen.tracks.pixels)
     for targets, sources in ((here, there), (there, here)):
@@ -117,6 +118,12 @@ def close_loop(atlas: Atlas, node: Node, seen: Recognition) -> bool:
             found = search(atlas, sources, target.shot, atlas.pose(target), target.ids)
             atlas.observe(target, found.ids, found.pixels)
     return True
+
+
+def _is_slight(atlas: Atlas, node: Node, seen: Recognition, scale: float) -> bool:
+    """Most revisits are. Bending costs the whole map, so they are only tied, and left to the adjustments."""
+    motion = motion_between(atlas.pose(node), seen.world_from_camera, atlas.nearness[node.number])
+    return motion < SLIGHT and abs(scale - 1) < _SLIGHT_SCALE
 
 
 def _scale_between(atlas: Atlas, node: Node, seen: Recognition) -> float | None:

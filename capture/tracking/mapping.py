@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Ints
 from .adjust import adjust_all, adjust_around
 from .atlas import Atlas, Node, motion_between
-from .loops import Recognition, close_loop, nearby_place, recognise, revisit, surroundings
+from .loops import SLIGHT, Recognition, close_loop, nearby_place, recognise, revisit, surroundings
 from .places import Places
 from .search import estimate_normals, search
 from .shot import Shot
@@ -16,7 +16,6 @@ _SETTLED = 70  # until it has this many keyframes,
 _ADJUSTABLE = 400  # and after a loop, until it has this many
 _STEADY_FOCAL = 0.1
 _PLACE_MOTION = 0.2  # between the keyframes that are described, to be recognised later
-_SLIGHT = 0.01  # a loop that moves its keyframe less leaves no strain worth a global adjustment
 _MIN_VOTES = 1.0
 _LINKED = 15  # shared landmarks that make two keyframes neighbours
 _SOURCES = 16  # keyframes whose landmarks are looked for in another
@@ -54,7 +53,7 @@ class Mapping:
                 tracks = Tracks.joined(tracks, seen.tracks)
                 if (
                     size <= _ADJUSTABLE
-                    and motion_between(before, atlas.pose(node), atlas.nearness[node.number]) > _SLIGHT
+                    and motion_between(before, atlas.pose(node), atlas.nearness[node.number]) > SLIGHT
                 ):
                     adjust_all(atlas, 4, strained=True)
             self._remember(node)
@@ -67,10 +66,14 @@ class Mapping:
     def replenish(self, node: Node, tracks: Tracks) -> Tracks:
         """Thin the tracks where they crowd, and start new ones where there are none."""
         atlas, shot = self._atlas, self._in_use(node).shot
-        tracks = tracks[shot.spread(tracks.pixels, atlas.landmarks["sightings"][tracks.ids], 0.8)]
+        tracks = self.thinned(shot, tracks)
         pixels, steps = shot.corners(tracks.pixels)
         fresh = Tracks.cut(atlas, shot, atlas.add_landmarks(node, pixels, steps), pixels)
-        return Tracks.joined(tracks.renewed(atlas, shot), fresh)
+        return Tracks.joined(tracks, fresh)
+
+    def thinned(self, shot: Shot, tracks: Tracks) -> Tracks:
+        merit = self._atlas.landmarks["sightings"][tracks.ids]
+        return tracks[shot.spread(tracks.pixels, merit, 0.8)].renewed(self._atlas, shot)
 
     def relocalise(self, shot: Shot, thorough: bool = False) -> Recognition | None:
         return self._recognise(shot, self._candidates(shot)[:2], thorough)

@@ -24,6 +24,7 @@ _AMPLE_MATCHES = 60
 _FEW_DEPTHS = 60
 _KEYFRAME_BASELINE = 0.085  # over the scene's depth
 _KEYFRAME_SURVIVAL = 0.6
+_REVISITED, _REVISIT_MOTION = 16, 0.06  # the keyframes that are considered, and how near one must be
 _SAME_SPOT, _AS_SHARP, _MIN_COVERAGE = 0.12, 0.6, 0.3
 _MIN_CONTRAST = 3.0  # grey levels; below it there is only noise
 _UNDISPUTED = 0.5  # share of the matches that agree on a pose
@@ -130,8 +131,25 @@ class Odometry:
             return self._resume(shot, seen)
         baseline = np.linalg.norm(held.pose[:3, 3] - atlas.pose(held.node)[:3, 3]) * atlas.nearness[held.node.number]
         if baseline > _KEYFRAME_BASELINE or len(held.tracks) < _KEYFRAME_SURVIVAL * held.tracks_at_node:
-            return self._promote(held)
+            return self._revisit(held) or self._promote(held)
         return held
+
+    def _revisit(self, held: Foothold) -> Foothold | None:
+        """Go on from an earlier keyframe at this very spot, so that the map grows with the ground and not with time."""
+        atlas = self._atlas
+        motions = {
+            node: motion_between(atlas.pose(node), held.pose, atlas.nearness[node.number])
+            for node, _ in atlas.neighbours(held.tracks.ids)[:_REVISITED]
+            if node is not held.node
+        }
+        node = min(motions, key=lambda other: motions[other], default=None)
+        if node is None or motions[node] > _REVISIT_MOTION:
+            return None
+        found = search(atlas, surroundings(atlas, node), held.shot, held.pose, held.tracks.ids)
+        tracks = self._mapping.thinned(held.shot, Tracks.joined(held.tracks, found))
+        if len(tracks) < _KEYFRAME_SURVIVAL * len(node.ids):
+            return None
+        return replace(held, node=node, tracks=tracks, tracks_at_node=len(tracks))
 
     def _rescaled(self, last: Foothold, held: Foothold) -> Foothold:
         """Two pictures give a step's direction. Its length needs known depths: if they are few, look wider."""

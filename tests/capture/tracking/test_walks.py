@@ -309,3 +309,10 @@ def test_blank_pictures_and_noise_give_no_pose(shape):
 
 def test_no_frames_at_all():
     assert not Tracker().finish().placements
+
+
+def test_walking_the_same_ground_again_adds_little():
+    walk, pictures = orbit()
+    once, again = track(pictures), track((pictures + pictures[::-1]) * 2)
+    assert_followed(again, (list(walk.poses) + list(walk.poses)[::-1]) * 2)
+    assert len(again.keyframes) < 1.6 * len(once.keyframes)

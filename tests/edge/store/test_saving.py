@@ -34,7 +34,7 @@ def names(path):
 
 def test_everything_survives_a_save(finished):
     assert_same_scan(finished.load(), small_scan())
-    assert finished.record().counts == Counts(posed=12, keyframes=4, splats=20, segments=2)
+    assert finished.record().counts == Counts(frames=12, posed=12, keyframes=4, splats=20, segments=2)
     assert len(read_splats(finished.path / "scene.spz")) == 20
     assert names(finished.path / "segments/1") == ["images", "sparse", "trajectory.csv"]
     assert finished.keyframe_path(12) == finished.path / "segments/1/images/000012.jpg"

@@ -10,6 +10,7 @@ from walksplat.capture.geometry import Similarity, invert, make_pose, transform
 from walksplat.capture.keyframe import Correction, Tracked
 from walksplat.models.backends import hardware
 from walksplat.models.backends.cpu.backend import CpuBackend
+from walksplat.models.depth.net import DepthNet
 from walksplat.models.fitting import recipe
 from walksplat.models.fitting.atlas import Atlas
 from walksplat.models.fitting.following import follow
@@ -28,10 +29,10 @@ def make_mapper(first_id=0, max_splats=20_000, **changes):
     return Mapper(replace(hardware.cpu(), **changes), max_splats, lambda keyframe: keyframe.frame.image, first_id)
 
 
-def fitted(keyframes, steps=500, mapper=None):
+def fitted(keyframes, steps=500, mapper=None, net=None):
     mapper = mapper or make_mapper()
     for keyframe in keyframes:
-        mapper.add(keyframe, None)
+        mapper.add(keyframe, net)
         mapper.fit_walking(4)
     mapper.finish(recipe.BALANCED, mapper.breadth(), np.linspace(0, 1, steps))
     return mapper
@@ -115,6 +116,11 @@ def test_an_exposure_swing_does_not_reach_the_scene(keyframes, clean):
     gains = np.where(np.arange(len(keyframes)) % 4 < 2, 0.85, 1.15)
     swung = [painted(k, k.frame.image * gain) for k, gain in zip(keyframes, gains, strict=True)]
     assert score(fitted(swung)) > score(clean) - 0.7
+
+
+def test_a_confidently_wrong_net_does_not_spoil_the_scene(keyframes, clean):
+    bright_is_near = DepthNet(lambda pixels: pixels[:, 0] * 10)
+    assert score(fitted(keyframes, net=bright_is_near)) > score(clean) - 0.5
 
 
 def test_what_moved_leaves_no_ghost(keyframes):
