@@ -92,6 +92,7 @@ class Scanner:
         self._listener(Finishing(0.0, None, self._splats()))
         with timed(self._timings, "adjust"):
             solution = self._tracker.finish()
+        self._tracker = Tracker()  # the map's memory is the final fit's now
         self._journal.finish(solution)
         self._hand_on(solution.last)
         if self._stop.is_set():

@@ -25,6 +25,7 @@ _RECENT, _RECENT_SHARE = 8, 0.4  # while walking, the newest keyframes get this 
 _WALKING_DENSITY = 0.08
 _BRIGHTEST_BACKGROUND = 0.3  # brighter ones cost dark scenes half a decibel
 _BREADTH_SAMPLES = 12
+_READ_TOGETHER = 12
 _OUT_OF_MEMORY_CUT, _FEWEST_SPLATS = 0.75, 1000
 
 
@@ -85,7 +86,7 @@ class Mapper:
         keys = self.views.keys()
         for _ in range(steps):
             among = keys[-_RECENT:] if self._random.random() < _RECENT_SHARE else keys
-            self._step(among[self._random.integers(len(among))], recipe.WALKING)
+            self._step([among[self._random.integers(len(among))]], recipe.WALKING)
             if self._steps_in_round >= self._round_steps:
                 self._rebalance(_WALKING_DENSITY * self._pixels() * self.breadth())
 
@@ -104,38 +105,42 @@ class Mapper:
         self.views.drop_pictures()
         start_count, start, degree = len(self.population), None, 0
         end_count = max(start_count, plan.density * self._pixels() * breadth)
-        for now, key in zip(progress, self._shuffled_keys(), strict=False):
+        for now, coming in zip(progress, self._shuffled_keys(), strict=False):
             start = now if start is None else start
             if now >= recipe.HARMONICS_FROM and degree < plan.degree:
                 with self._within_memory():
                     self.population.raise_degree(plan.degree)
                     degree = plan.degree
-            self._step(key, recipe.finishing(now))
+            self._step(coming, recipe.finishing(now))
             if now < recipe.PRUNE_UNTIL and self._steps_in_round >= self._round_steps:
                 budget = np.interp(now, [start, recipe.FULL_COUNT_AT], [start_count, end_count])
                 self._rebalance(budget if now < recipe.GROW_UNTIL else 0)
 
     def polish(self, stages: Iterable[Stage]) -> None:
         """Steps that add and remove nothing."""
-        for stage, key in zip(stages, self._shuffled_keys(), strict=False):
-            self._step(key, stage)
+        for stage, coming in zip(stages, self._shuffled_keys(), strict=False):
+            self._step(coming, stage)
 
     def _shed(self, count: int) -> None:
         density.shed(self.population, count, Outlook(self.views.keyframes()))
 
-    def _shuffled_keys(self) -> Iterator[int]:
+    def _shuffled_keys(self) -> Iterator[list[int]]:
+        """For each step its key, then those of the next few whose pictures can be read along with its own."""
         while True:
-            yield from self._random.permutation(self.views.keys()).tolist()
+            keys = self._random.permutation(self.views.keys()).tolist()
+            for i in range(len(keys)):
+                yield keys[i : i + (1 if i % _READ_TOGETHER else _READ_TOGETHER)]
 
     def _pixels(self) -> int:
         camera = self.views[self.views.keys()[-1]].camera
         return camera.width * camera.height
 
-    def _step(self, key: int, stage: Stage) -> None:
+    def _step(self, coming: list[int], stage: Stage) -> None:
         # Against a changing background only solid surfaces look right, so dark ones do not turn into holes.
         red, green, blue = self._random.random(3) * _BRIGHTEST_BACKGROUND
         with self._within_memory():
-            self.backend.step(self.views.step_for(key, stage, (red, green, blue)))
+            self.views.load(coming, stage.coarse)
+            self.backend.step(self.views.step_for(coming[0], stage, (red, green, blue)))
         self._steps_in_round += 1
         if self._steps_in_round % _LEARN_STEPS == 0:
             self.views.learn(self.backend.take_view_gradients(), stage)

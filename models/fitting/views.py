@@ -1,7 +1,9 @@
 """The keyframes being fitted: which of their pictures the back end holds, and each one's pose and exposure."""
 
+import os
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -88,10 +90,22 @@ class Views:
         self._budget_bytes = int(share * self._budget_bytes)
         self.drop_pictures()
 
+    def load(self, keys: Sequence[int], coarse: bool) -> None:
+        """Gives the back end those pictures that it lacks. Several at once are decoded on several cores."""
+
+        def prepared(key: int) -> tuple[int, Camera, Picture]:
+            keyframe = self[key]
+            pinhole = pinhole_for(keyframe.camera, 1 + coarse)
+            return key, pinhole, undistorted(self._read_picture(keyframe), keyframe, pinhole)
+
+        if lacking := [key for key in keys if key not in self._held or self._held[key][1] != coarse]:
+            with ThreadPoolExecutor(os.cpu_count()) as threads:
+                for picture in threads.map(prepared, lacking):
+                    self._hold(*picture, coarse)
+
     def step_for(self, key: int, stage: Stage, background: tuple[float, float, float]) -> Step:
         fitted = self._fitted[key]
-        if key not in self._held or self._held[key][1] != stage.coarse:
-            self._load(key, stage.coarse)
+        self.load([key], stage.coarse)
         self._held.move_to_end(key)
         made_with, camera = self._held[key][0], fitted.keyframe.camera
         pinhole = replace(made_with, focal=camera.focal / (1 + stage.coarse), radial=0.0)
@@ -117,15 +131,15 @@ class Views:
                 pose = fitted.keyframe.world_from_camera @ invert(nudge)
                 fitted.keyframe = replace(fitted.keyframe, world_from_camera=pose)
 
-    def _load(self, key: int, coarse: bool) -> None:
+    def _hold(self, key: int, pinhole: Camera, photo: Picture, coarse: bool) -> None:
         fitted = self._fitted[key]
-        keyframe, pinhole = fitted.keyframe, pinhole_for(fitted.keyframe.camera, 1 + coarse)
-        photo = undistorted(self._read_picture(keyframe), keyframe, pinhole)
+        if key in self._held:
+            self._drop(key)
         while self._held and (len(self._held) + 1) * photo.nbytes > self._budget_bytes:
             self._drop(next(iter(self._held)))
         units = np.array([1 / fitted.depth, fitted.depth], np.float32)
         self._backend.add_view(key, View(photo, None if fitted.inverse_depth is None else fitted.inverse_depth * units))
-        self._held[key] = replace(pinhole, radial=keyframe.camera.radial), coarse, fitted.depth
+        self._held[key] = replace(pinhole, radial=fitted.keyframe.camera.radial), coarse, fitted.depth
 
     def _drop(self, key: int) -> None:
         del self._held[key]

@@ -21,6 +21,7 @@ from .binning import bin_splats
 from .lanes import WIDTH
 from .projection import Lens, groups_in_view, project
 from .store import Store
+from .tiles import DARK
 
 _CHUNKS_PER_THREAD = 4
 _BUFFER_GROWTH = 1.3
@@ -65,7 +66,9 @@ class CpuBackend:
         photo, prior = self._views[step.view]
         width, height, threads = step.camera.width, step.camera.height, get_num_threads()
         prior = prior if step.depth_weight else None
-        drawn = self._draw(step.camera, step.world_from_camera, step.background, 0 if prior is None else -1)
+        # What lies behind so little light could get no gradient anyway.
+        power = 0 if prior is None else -1
+        drawn = self._draw(step.camera, step.world_from_camera, step.background, power, dark=blending.FAINT)
         gradient = self._buffer("gradient", (at.GRADIENT_PLANES, *drawn.picture.shape[1:]))
         gradient[:, height:] = gradient[:, :, photo.shape[2] :] = gradient[at.DEPTH_PLANE] = 0
         rings = self._buffer("rings", (threads, loss.RINGS, loss.RING_ROWS, photo.shape[2] + 2 * loss.MARGIN))
@@ -139,10 +142,11 @@ class CpuBackend:
         world_from_camera: Pose,
         background: tuple[float, float, float] = (0.0, 0.0, 0.0),
         depth_power: int = 0,
+        dark: float = DARK,
     ) -> _Drawing:
         threads = get_num_threads()
         pose = invert(world_from_camera).astype(np.float32)
-        lens = Lens(float(camera.focal), int(camera.width), int(camera.height), depth_power)
+        lens = Lens(float(camera.focal), int(camera.width), int(camera.height), depth_power, dark)
         groups = groups_in_view(self._store.spheres, pose, lens)
         splats = self._buffer("splats", (len(groups), WIDTH, WIDTH))
         boxes = self._buffer("boxes", (len(groups), at.SORT_DEPTH + 1, WIDTH))

@@ -11,13 +11,13 @@ from .binning import SLOT_MASK, SORT_COUNTERS, sort_tile
 from .compiler import claim, inline, parallel_kernel, worker
 from .lanes import WIDTH, any_greater, load, store
 from .projection import Lens
-from .tiles import DARK, alpha_over, blocks_reached, copy_tile, light_up, place, tile_corner
+from .tiles import alpha_over, blocks_reached, copy_tile, light_up, place, tile_corner
 
 STATE_FIELDS = at.RENDER_PLANES  # the last holds the light that is left, until it becomes alpha
 _LIGHT = at.ALPHA_PLANE * WIDTH
 _BLOCK_FLOATS = STATE_FIELDS * WIDTH
 _BATCH = 64  # entries between looks for blocks that have gone dark
-_FAINT = 2e-3  # a splat that paints no pixel of a block more than this gets no gradient from it
+FAINT = 2e-3  # a splat that paints no pixel of a block more than this gets no gradient from it
 
 
 @inline
@@ -36,7 +36,7 @@ def _blend_splat(splat: Floats, blocks: int, left: np.float32, top: np.float32, 
         add_to(state, here + 2 * WIDTH, weight * placed.blue)
         if with_depth:
             add_to(state, here + 3 * WIDTH, weight * placed.depth)
-        shown |= any_greater(weight, _FAINT) << block
+        shown |= any_greater(weight, FAINT) << block
     return shown
 
 
@@ -49,6 +49,7 @@ def _blend_tile(
     left: np.float32,
     top: np.float32,
     state: Floats,
+    dark: float,
     with_depth: bool,
 ) -> int:
     """Leaves those that showed first in `listed`, as splat << 32 | slot, and their blocks in `masks`. Counts them."""
@@ -69,7 +70,7 @@ def _blend_tile(
             kept += shown != 0
         lit = 0
         for block in range(at.BLOCKS):
-            lit |= any_greater(load(state, block * _BLOCK_FLOATS + _LIGHT), DARK) << block
+            lit |= any_greater(load(state, block * _BLOCK_FLOATS + _LIGHT), dark) << block
         if not lit:
             break
     return kept
@@ -104,9 +105,9 @@ def _blend_tiles(
         light_up(state, at.ALPHA_PLANE, lens.width - left, lens.height - top)
         own, own_masks, x, y = listed[first:last], masks[first:last], np.float32(left), np.float32(top)
         if lens.depth_power:  # each call is inlined, and compiled for its own case
-            spans[tile, 1] = first + _blend_tile(splats, owners, own, own_masks, x, y, state, True)
+            spans[tile, 1] = first + _blend_tile(splats, owners, own, own_masks, x, y, state, lens.dark, True)
         else:
-            spans[tile, 1] = first + _blend_tile(splats, owners, own, own_masks, x, y, state, False)
+            spans[tile, 1] = first + _blend_tile(splats, owners, own, own_masks, x, y, state, lens.dark, False)
         for here in range(0, at.BLOCKS * _BLOCK_FLOATS, _BLOCK_FLOATS):
             light = load(state, here + _LIGHT)
             for channel in range(3):

@@ -25,6 +25,7 @@ class Lens(NamedTuple):
     width: int
     height: int
     depth_power: int  # 1 blends z, -1 blends 1 / z, and 0 saves the work
+    dark: float  # a block with no more light than this left is finished
 
 
 class Footprint(NamedTuple):

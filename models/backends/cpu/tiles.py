@@ -13,7 +13,7 @@ from .lanes import WIDTH, Lanes, even_quads, fill, if_greater, larger, load, odd
 # Light this faint ends a pixel. It changes a colour by an eighth of an 8-bit step at most.
 DARK = 5e-4
 
-_LANE, _BLOCK = np.arange(WIDTH, dtype=np.float32), np.arange(at.BLOCKS, dtype=np.float32)
+_LANE, _BLOCK = np.arange(WIDTH, dtype=np.float32), np.arange(at.BLOCKS, dtype=np.float32).repeat(WIDTH)
 _PIXEL_X, _PIXEL_Y = _LANE % at.BLOCK + 0.5, _LANE // at.BLOCK + 0.5
 _BLOCK_X, _BLOCK_Y = _BLOCK % 8 * at.BLOCK, _BLOCK // 8 * at.BLOCK
 # Lanes 0 to 7 find where a splat ends in each row of blocks, and lanes 8 to 15 where it starts.
@@ -58,11 +58,12 @@ def place(splat: Floats, left: np.float32, top: np.float32) -> Splat:
 @inline
 def alpha_over(splat: Splat, block: int, light: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """Alpha, which is zero where no light is left, then s and t."""
-    s = splat.s + splat.s_per_y * _BLOCK_Y[block] + splat.s_per_x * _BLOCK_X[block]
-    t = splat.t + splat.t_per_y * _BLOCK_Y[block]
+    x, y = load(_BLOCK_X, block * WIDTH), load(_BLOCK_Y, block * WIDTH)
+    s, t = splat.s + splat.s_per_y * y + splat.s_per_x * x, splat.t + splat.t_per_y * y
     power = splat.log_opacity - t * t - s * s
     # Only powers from -8 to 0 matter, and there this quartic's fourth power is within 1e-4 of 2 ** power.
-    root = 1.0 + power * (0.1731447 + power * (0.01480579 + power * (0.000773668 + power * 2.045817e-05)))
+    square = power * power
+    root = 1.0 + power * 0.1731447 + square * (0.01480579 + power * 0.000773668 + square * 2.045817e-05)
     root *= root
     return if_greater(power, at.LOG_MIN_ALPHA, if_greater(light, DARK, root * root, 0.0), 0.0), s, t
 
@@ -108,7 +109,8 @@ def copy_tile(plane: Floats, left: int, top: int, state: Floats, field: int, to_
 def light_up(state: Floats, field: int, columns: int, rows: int) -> None:
     """Starts a tile with full light in its pixels that lie inside the picture."""
     for block in range(at.BLOCKS):
-        inside = smaller(columns - load(_PIXEL_X, 0) - _BLOCK_X[block], rows - load(_PIXEL_Y, 0) - _BLOCK_Y[block])
+        x, y = load(_BLOCK_X, block * WIDTH) + load(_PIXEL_X, 0), load(_BLOCK_Y, block * WIDTH) + load(_PIXEL_Y, 0)
+        inside = smaller(columns - x, rows - y)
         store(state[block], field * WIDTH, if_greater(inside, 0.0, 1.0, 0.0))
 
 
