@@ -15,9 +15,9 @@ class Recipe:
     live_seconds: float  # a live scan's wait after the last frame, at most: a slow box takes fewer steps
 
 
-FAST = Recipe(steps=250, density=0.1, degree=2, live_seconds=1.2)
-BALANCED = Recipe(steps=1100, density=0.16, degree=3, live_seconds=12)
-BEST = Recipe(steps=3000, density=0.25, degree=3, live_seconds=90)
+FAST = Recipe(steps=200, density=0.1, degree=2, live_seconds=1.2)
+BALANCED = Recipe(steps=900, density=0.16, degree=3, live_seconds=12)
+BEST = Recipe(steps=2400, density=0.25, degree=3, live_seconds=90)
 
 
 @dataclass(frozen=True)

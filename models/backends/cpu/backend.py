@@ -21,7 +21,6 @@ from .binning import bin_splats
 from .lanes import WIDTH
 from .projection import Lens, groups_in_view, project
 from .store import Store
-from .tiles import DARK
 
 _CHUNKS_PER_THREAD = 4
 _BUFFER_GROWTH = 1.3
@@ -142,7 +141,7 @@ class CpuBackend:
         world_from_camera: Pose,
         background: tuple[float, float, float] = (0.0, 0.0, 0.0),
         depth_power: int = 0,
-        dark: float = DARK,
+        dark: float = blending.DARK,
     ) -> _Drawing:
         threads = get_num_threads()
         pose = invert(world_from_camera).astype(np.float32)

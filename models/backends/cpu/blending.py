@@ -16,7 +16,8 @@ from .tiles import alpha_over, blocks_reached, copy_tile, light_up, place, tile_
 STATE_FIELDS = at.RENDER_PLANES  # the last holds the light that is left, until it becomes alpha
 _LIGHT = at.ALPHA_PLANE * WIDTH
 _BLOCK_FLOATS = STATE_FIELDS * WIDTH
-_BATCH = 64  # entries between looks for blocks that have gone dark
+_BATCH = 32  # entries between looks for blocks that have gone dark
+DARK = 5e-4  # light this faint changes a colour by an eighth of an 8-bit step at most
 FAINT = 2e-3  # a splat that paints no pixel of a block more than this gets no gradient from it
 
 
@@ -29,7 +30,7 @@ def _blend_splat(splat: Floats, blocks: int, left: np.float32, top: np.float32, 
         blocks &= blocks - 1
         here = block * _BLOCK_FLOATS
         light = load(state, here + _LIGHT)
-        weight = alpha_over(placed, block, light)[0] * light
+        weight = alpha_over(placed, block)[0] * light
         store(state, here + _LIGHT, light - weight)
         add_to(state, here, weight * placed.red)
         add_to(state, here + WIDTH, weight * placed.green)

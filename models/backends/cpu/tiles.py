@@ -10,9 +10,6 @@ from .algebra import clamp
 from .compiler import inline
 from .lanes import WIDTH, Lanes, even_quads, fill, if_greater, larger, load, odd_quads, smaller, span_bits, sqrt, store
 
-# Light this faint ends a pixel. It changes a colour by an eighth of an 8-bit step at most.
-DARK = 5e-4
-
 _LANE, _BLOCK = np.arange(WIDTH, dtype=np.float32), np.arange(at.BLOCKS, dtype=np.float32).repeat(WIDTH)
 _PIXEL_X, _PIXEL_Y = _LANE % at.BLOCK + 0.5, _LANE // at.BLOCK + 0.5
 _BLOCK_X, _BLOCK_Y = _BLOCK % 8 * at.BLOCK, _BLOCK // 8 * at.BLOCK
@@ -56,8 +53,8 @@ def place(splat: Floats, left: np.float32, top: np.float32) -> Splat:
 
 
 @inline
-def alpha_over(splat: Splat, block: int, light: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Alpha, which is zero where no light is left, then s and t."""
+def alpha_over(splat: Splat, block: int) -> tuple[Lanes, Lanes, Lanes]:
+    """Alpha, then s and t."""
     x, y = load(_BLOCK_X, block * WIDTH), load(_BLOCK_Y, block * WIDTH)
     s, t = splat.s + splat.s_per_y * y + splat.s_per_x * x, splat.t + splat.t_per_y * y
     power = splat.log_opacity - t * t - s * s
@@ -65,7 +62,7 @@ def alpha_over(splat: Splat, block: int, light: Lanes) -> tuple[Lanes, Lanes, La
     square = power * power
     root = 1.0 + power * 0.1731447 + square * (0.01480579 + power * 0.000773668 + square * 2.045817e-05)
     root *= root
-    return if_greater(power, at.LOG_MIN_ALPHA, if_greater(light, DARK, root * root, 0.0), 0.0), s, t
+    return if_greater(power, at.LOG_MIN_ALPHA, root * root, 0.0), s, t
 
 
 @inline

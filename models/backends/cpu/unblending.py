@@ -31,7 +31,7 @@ def _unblend_splat(
         blocks &= blocks - 1
         here = block * _BLOCK_FLOATS
         light = load(state, here + _LIGHT * WIDTH)
-        alpha, s, t = alpha_over(placed, block, light)
+        alpha, s, t = alpha_over(placed, block)
         weight = alpha * light
         d_red, d_green = load(state, here), load(state, here + WIDTH)
         d_blue, d_depth = load(state, here + 2 * WIDTH), load(state, here + 3 * WIDTH)
