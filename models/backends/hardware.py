@@ -35,7 +35,7 @@ def cpu() -> Hardware:
     from .cpu.backend import CpuBackend
 
     cores = os.cpu_count() or 1
-    return Hardware(f"cpu ({cores} cores)", CpuBackend, 640 if cores < 8 else 960, 1_000_000, 600 << 20)
+    return Hardware(f"cpu ({cores} cores)", CpuBackend, 640 if cores < 8 else 960, 1_000_000, 320 << 20)
 
 
 def has_nvidia_gpu(root: Path = Path("/")) -> bool:
