@@ -21,9 +21,9 @@ PREVIEW_SPLATS = 300_000
 _STEPS = Steps(log_scale=1 / 8, rotation=1 / 12, opacity_logit=1 / 4, colour=1 / 64, harmonics=1)
 _NO_HARMONICS = np.zeros((0, 0), np.int8)
 
-_STATUS_SHARE = 0.05  # of the bitrate, left for the status messages that others send
+_STATUS_SHARE = 0.12  # of the bitrate, left for the status messages that others send, and for bursts
 _PATH_SHARE = 0.05
-_BURST_SECONDS = 1.0  # how much unspent budget is kept
+_BURST_SECONDS = 0.7  # how much unspent budget is kept
 _USUAL_BYTES = {False: 12.0, True: 6.0}  # for a splat in a batch, by whether the batch is relative
 _LEAST_SAMPLE = 256  # splats in a batch whose size says something about the next one's
 _LEAST_LOG_BYTES = 1 << 19  # of updates, before a snapshot sums them up for late joiners
