@@ -14,6 +14,7 @@ from ..capture.errors import UserError
 from ..capture.keyframe import Advice
 from ..capture.sources.files import open_input
 from ..capture.sources.outgoing import Outgoing
+from ..capture.sources.webrtc import with_mux_only
 from .events import Finishing, Listener, Notice, Tracking
 from .server.client import check_reply
 
@@ -74,7 +75,7 @@ async def send(video: Path, box: aiohttp.ClientSession, show: Callable[[Scan], N
 
 
 async def start(outgoing: Outgoing, box: aiohttp.ClientSession, video: Path) -> str:
-    offer = await outgoing.offer(await _own_address(box))
+    offer = with_mux_only(await outgoing.offer(await _own_address(box)))
     async with box.post("/whip", data=offer.encode(), headers={"Content-Type": "application/sdp"}) as response:
         await check_reply(response)
         answer = await response.text()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +18,20 @@ from .sdp import MalformedOffer, checked_offer, with_bitrate
 from .sensors import Sensors
 
 _DRAIN_SECONDS = 0.1
+_TRANSPORT_LINE = re.compile(r"^a=(?:ice-ufrag|ice-pwd|fingerprint|setup):.*\n", re.MULTILINE)
+
+
+def with_mux_only(description: str) -> str:
+    """WHIP asks for this line in offers and answers, and aiortc does not write it."""
+    return description.replace("a=rtcp-mux\r\n", "a=rtcp-mux\r\na=rtcp-mux-only\r\n")
+
+
+def _with_shared_transport(offer: str) -> str:
+    """A bundle-only section may leave its transport to the first, but aiortc looks for one in each."""
+    session, first, *others = re.split(r"(?m)^(?=m=)", offer)
+    shared = "".join(_TRANSPORT_LINE.findall(first)) + "a=rtcp-mux\r\n"
+    others = [_TRANSPORT_LINE.sub("", each) + shared if "a=bundle-only" in each else each for each in others]
+    return "".join([session, first, *others])
 
 
 @dataclass(frozen=True)
@@ -49,7 +64,7 @@ class Link:
 
     async def answer(self, offer: str, addresses: list[str], bits_per_second: float) -> str:
         """Answers with candidates at these addresses of ours. The sender must reach one of them."""
-        offer = checked_offer(offer)
+        offer = _with_shared_transport(checked_offer(offer))
         self.may_start_small = " transport-cc" in offer  # browsers offer it; senders of a file do not
         try:
             await self._peer.setRemoteDescription(RTCSessionDescription(offer, "offer"))
@@ -58,7 +73,7 @@ class Link:
             raise MalformedOffer from error
         if self._video.receiver.track is None:
             raise UserError("The offer has no video format that the box reads. Send H.264 or VP8.")
-        return with_bitrate(answer, bits_per_second)
+        return with_mux_only(with_bitrate(answer, bits_per_second))
 
     def deliver_to(self, receive: Callable[[Arrival], None]) -> None:
         self._reading = asyncio.create_task(self._read(receive))

@@ -8,14 +8,15 @@ from types import SimpleNamespace
 
 import cv2
 import numpy as np
-from aiortc import RTCSessionDescription, VideoStreamTrack
+import pytest
+from aiortc import AudioStreamTrack, RTCSessionDescription, VideoStreamTrack
 
 from support.phones import walk_pictures
 from walksplat.capture.frame import Frame
 from walksplat.capture.sources import peer
 from walksplat.capture.sources.outgoing import Outgoing
 from walksplat.capture.sources.video import to_picture
-from walksplat.capture.sources.webrtc import Link
+from walksplat.capture.sources.webrtc import Link, with_mux_only
 
 
 async def receive(link, count):
@@ -56,6 +57,33 @@ def test_h264_is_preferred_and_vp8_works():
 
     assert asyncio.run(exchange(lambda offer: offer)) == "H264"
     assert asyncio.run(exchange(lambda offer: offer.replace("H264", "AV1"))) == "VP8"
+
+
+def as_in_the_standard(offer):
+    """As figure 2 of RFC 9725 has it: the video is bundle-only, with port 0 and no transport of its own."""
+    sound, video = offer.split("m=video")
+    video = re.sub(r"^(c=|a=(ice-|fingerprint|setup|rtcp:|rtcp-mux|candidate|end-of-c)).*\n", "", video, flags=re.M)
+    return with_mux_only(sound) + "m=video" + re.sub(r"\d+", "0", video, count=1) + "a=bundle-only\r\n"
+
+
+@pytest.mark.parametrize("offered", [str, as_in_the_standard, lambda offer: offer.replace("actpass", "active")])
+def test_every_kind_of_offer_that_whip_allows_is_answered_as_it_asks(offered):
+    async def exchange():
+        sender, link = peer.new_peer(), Link()
+        sender.addTrack(AudioStreamTrack())
+        sender.addTrack(VideoStreamTrack())
+        offer = await peer.describe(sender, ["127.0.0.1"])
+        assert offer.count("a=sendrecv") == 2
+        answer = await link.answer(offered(offer), ["127.0.0.1"], 3e6)
+        await sender.setRemoteDescription(RTCSessionDescription(answer, "answer"))
+        await asyncio.wait_for(receive(link, 1), 30)
+        await asyncio.gather(sender.close(), link.close())
+        return answer
+
+    answer = asyncio.run(exchange())
+    assert "a=group:BUNDLE 0 1" in answer
+    assert answer.count("a=recvonly") == answer.count("a=rtcp-mux-only") == 2
+    assert len(set(re.findall(r"a=candidate:.*", answer))) == 1
 
 
 def test_only_a_sender_with_a_browsers_congestion_control_may_start_small():

@@ -10,7 +10,7 @@ export type PhoneMessage = { type: "gravity"; up: Triple } | { type: "visibility
 
 export class Uplink {
   // The box is on the same network, and finds us by the packets that we send it.
-  private readonly peer = new RTCPeerConnection({ iceServers: [] });
+  private readonly peer = new RTCPeerConnection({ iceServers: [], bundlePolicy: "max-bundle" });
   private readonly video: RTCRtpTransceiver;
   private readonly channel: RTCDataChannel;
 
@@ -34,7 +34,8 @@ export class Uplink {
     const response = await request(scan ? `/whip?scan=${encodeURIComponent(scan)}` : "/whip", {
       method: "POST",
       headers: { "Content-Type": "application/sdp" },
-      body: this.peer.localDescription?.sdp,
+      // WHIP asks for this line, which browsers do not write.
+      body: this.peer.localDescription?.sdp.replaceAll("a=rtcp-mux\r\n", "$&a=rtcp-mux-only\r\n"),
       signal,
     });
     const sdp = await response.text();
