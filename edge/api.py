@@ -10,6 +10,7 @@ import numpy as np
 from ..capture.arrays import Floats, Picture, Pose
 from ..capture.errors import UserError
 from ..capture.frame import Frame
+from ..capture.geometry import normalised
 from ..export.formats.writers import write_splats
 from ..export.options import Crop, ExportOptions
 from ..models.gaussians import Gaussians
@@ -45,7 +46,7 @@ class Session:
 
     def __init__(self, folder: ScanFolder, settings: Settings, live: bool) -> None:
         self.gaussians = Gaussians.empty()  # the scene so far, at most about half a second old
-        self._folder, self._frames = folder, 0
+        self._folder, self._frames, self._open = folder, 0, True
         toolkit = prepare(settings, self._listen)
         self._scanner = Scanner(
             ScanFolder.create(folder.path, toolkit.settings), toolkit, self._listen, live=live, previews=True
@@ -53,18 +54,27 @@ class Session:
 
     def add(self, picture: Picture, seconds: float | None = None, up: Floats | None = None) -> Pose | None:
         """Takes an RGB picture (H, W, 3) of uint8. Returns its world_from_camera so far, or None if it has none yet."""
+        self._check_open()
+        picture = np.array(picture, order="C")  # a copy, since a camera's driver fills the same buffer again
         if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] != 3:
             raise UserError(f"A picture must be uint8 RGB of shape (H, W, 3), not {picture.dtype} {picture.shape}.")
         seconds = self._frames / _DEFAULT_RATE if seconds is None else seconds
-        # A copy, because cameras' drivers fill the same buffer again while the tracker still holds it.
-        tracking = self._scanner.add(Frame(self._frames, seconds, picture.copy(), None if up is None else np.array(up)))
+        if not np.isfinite(seconds):
+            raise UserError(f"`seconds` must be a number, not {seconds}.")
+        tracking = self._scanner.add(Frame(self._frames, seconds, picture, None if up is None else _direction(up)))
         self._frames += 1
         return tracking.world_from_camera if tracking else None
 
     def finish(self) -> Segment:
         """Fits to the end, writes the scan folder, and returns the scene with its final poses."""
+        self._check_open()
+        self._open = False
         self._scanner.finish()
         return load_scan(self._folder.path)
+
+    def _check_open(self) -> None:
+        if not self._open:
+            raise UserError("This scan has ended: it was finished, or its `with` block was left.")
 
     def _listen(self, event: Event) -> None:
         if isinstance(event, Preview):
@@ -75,9 +85,12 @@ class Session:
 def scan(folder: str | PathLike[str], settings: Settings | None = None, *, live: bool = False) -> Iterator[Session]:
     """Starts a scan. With `live`, fitting takes what time there is, so `add` never waits for it."""
     ScanFolder(Path(folder)).check_vacant()
-    session = Session(ScanFolder(Path(folder)), settings or Settings(), live)
+    session = Session(ScanFolder(Path(folder)), (settings or Settings()).checked(), live)
     with session._scanner:
-        yield session
+        try:
+            yield session
+        finally:
+            session._open = False
 
 
 def load_scan(folder: str | PathLike[str]) -> Segment:
@@ -101,3 +114,11 @@ def save(gaussians: Gaussians, path: str | PathLike[str]) -> None:
 def export(source: str | PathLike[str], output: str | PathLike[str], options: ExportOptions | None = None) -> None:
     """As `walksplat export` does, with the scan's scale and crop."""
     export_scene(Path(source), Path(output), options or ExportOptions())
+
+
+def _direction(up: Floats) -> Floats:
+    """Of unit length, so that an accelerometer's reading will do."""
+    up = np.array(up, np.float64)
+    if up.shape != (3,) or not 0 < np.linalg.norm(up) < np.inf:
+        raise UserError(f"`up` must be a direction of three numbers, not {up}.")
+    return normalised(up)

@@ -14,7 +14,7 @@ from ..models.fitting import recipe
 from ..models.fitting.following import follow
 from ..models.fitting.mapper import Mapper
 from .events import Finishing, Listener
-from .lifecycle import timed
+from .lifecycle import note_toolkit, renewed, timed
 from .previews import Previewer
 from .store.folder import ScanFolder
 from .store.record import Counts, ScanRecord, State
@@ -26,6 +26,7 @@ _THUMBNAIL_SIDE = 640
 _BREADTH_POWER = 0.7  # a scene twice as broad gets less than twice the steps
 _FULL_KEYFRAMES = 20  # a segment with fewer gets fewer steps
 _MOSTLY = 0.9
+_UNPOSED, _APART = "frames could be posed, so parts may be missing.", "stretches that never met."
 _COARSE_COST = 0.3  # of a step, against a full-size one
 
 
@@ -63,7 +64,9 @@ class Finisher:
             return folder.update(state=State.DONE)
         with timed(timings, "save"):
             folder.save(scan, _thumbnail(drafts[0].mapper))
-        warnings = list(dict.fromkeys(folder.record().warnings + _warnings(scan, folder.record().counts)))
+        note_toolkit(folder, self.toolkit)
+        record = folder.record()
+        warnings = renewed(record.warnings, (_UNPOSED, _APART), _warnings(record.counts))
         timings = {stage: round(seconds, 2) for stage, seconds in timings.items()}
         return folder.update(state=State.INTERRUPTED if stopped else State.DONE, timings=timings, warnings=warnings)
 
@@ -106,14 +109,13 @@ class Finisher:
                 due = time.monotonic() + _REPORT_SECONDS
 
 
-def _warnings(scan: Scan, counts: Counts) -> list[str]:
+def _warnings(counts: Counts) -> list[str]:
     warnings = []
     if counts.posed < _MOSTLY * counts.frames:
-        warnings.append(f"Only {counts.posed} of {counts.frames} frames could be posed, so parts may be missing.")
-    if len(scan.segments) > 1:
+        warnings.append(f"Only {counts.posed} of {counts.frames} {_UNPOSED}")
+    if counts.segments > 1:
         warnings.append(
-            f"The walk fell into {len(scan.segments)} stretches that never met. "
-            "The scene is the largest, and the others are in segments/."
+            f"The walk fell into {counts.segments} {_APART} The scene is the largest, and the others are in segments/."
         )
     return warnings
 

@@ -8,22 +8,15 @@ from ..capture.errors import UserError
 from ..models.fitting.views import ReadPicture
 from .store.folder import ScanFolder
 from .store.record import State
-from .toolkit import Toolkit
+from .toolkit import WITHOUT_GPU, WITHOUT_NET, Toolkit
 
 
 @contextmanager
-def running(folder: ScanFolder, toolkit: Toolkit, state: State) -> Iterator[None]:
+def running(folder: ScanFolder, state: State) -> Iterator[None]:
     """Makes the caller the scan's writer. If the block ends early, the scan says why, and if it can be finished."""
     was, problem = folder.record(), None
     with folder.writing():
-        folder.update(
-            state=state,
-            problem=None,
-            settings=toolkit.settings,
-            device=toolkit.hardware.name,
-            depth_model=toolkit.depth_model,
-            warnings=list(dict.fromkeys(was.warnings + toolkit.warnings)),
-        )
+        folder.update(state=state, problem=None)
         try:
             yield
         except BaseException as error:
@@ -34,6 +27,19 @@ def running(folder: ScanFolder, toolkit: Toolkit, state: State) -> Iterator[None
                 if folder.record().state.running:
                     kept = State.INTERRUPTED if folder.has_keyframes else State.FAILED
                     folder.update(state=State.DONE if was.state is State.DONE else kept, problem=problem)
+
+
+def note_toolkit(folder: ScanFolder, toolkit: Toolkit) -> None:
+    """Records what the scene is made with, in place of what an earlier run used and warned of."""
+    warnings = renewed(folder.record().warnings, (WITHOUT_GPU, WITHOUT_NET), toolkit.warnings)
+    folder.update(
+        settings=toolkit.settings, device=toolkit.hardware.name, depth_model=toolkit.depth_model, warnings=warnings
+    )
+
+
+def renewed(warnings: list[str], marks: tuple[str, ...], fresh: list[str]) -> list[str]:
+    """The fresh warnings take the place of those that hold one of the marks."""
+    return [warning for warning in warnings if not any(mark in warning for mark in marks)] + fresh
 
 
 @contextmanager

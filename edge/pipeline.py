@@ -1,5 +1,6 @@
 """One online pipeline for live video, video files and photos: track, seed, fit, finish, save."""
 
+import math
 import threading
 from collections import Counter
 from contextlib import ExitStack
@@ -14,12 +15,11 @@ from ..capture.sources.conform import Conformer
 from ..capture.sources.files import Input
 from ..capture.sources.pacing import paced
 from ..capture.tracking.tracker import Tracker
-from ..models.fitting import recipe
 from ..models.fitting.atlas import Atlas
 from .events import Finishing, Listener, Tracking
 from .finishing import Draft, Finisher
 from .fitter import Fitter
-from .lifecycle import picture_reader, running, timed
+from .lifecycle import note_toolkit, picture_reader, running, timed
 from .previews import Previewer
 from .store import pictures
 from .store.folder import ScanFolder
@@ -61,7 +61,8 @@ class Scanner:
 
     def __enter__(self) -> Self:
         with ExitStack() as held:
-            held.enter_context(running(self._folder, self._toolkit, State.LIVE))
+            held.enter_context(running(self._folder, State.LIVE))
+            note_toolkit(self._folder, self._toolkit)
             self._journal = held.enter_context(self._folder.journal())
             self._fitter = Fitter(self._atlas, self._toolkit.net, self._finisher.previewer, self._finisher.live)
             held.callback(self._fitter.close)
@@ -164,45 +165,17 @@ def reconstruct(
     realtime: bool = False,
     previews: bool = False,
     stop: threading.Event | None = None,
+    max_frames: float = math.inf,
 ) -> ScanRecord:
     """Runs a video or a folder of photos through the pipeline."""
+    if (source.count or 0) > max_frames:
+        raise UserError(f"The video has {source.count:,} frames, and the limit is {max_frames:,}. Trim it.")
+    warnings = []
     with Scanner(folder, toolkit, listener, live=realtime, previews=previews, stop=stop) as scanner:
         for frame in paced(source.frames(), toolkit.settings.holds_out) if realtime else source.frames():
-            if scanner.add(frame) is None:
+            if frame.index >= max_frames:  # its header did not say
+                warnings.append(f"The video was cut off at the limit of {max_frames:,} frames.")
+            if warnings or scanner.add(frame) is None:
                 break
-        folder.update(warnings=folder.record().warnings + source.warnings)
+        folder.update(warnings=folder.record().warnings + source.warnings + warnings)
         return scanner.finish()
-
-
-def refine(
-    folder: ScanFolder,
-    toolkit: Toolkit,
-    listener: Listener,
-    *,
-    previews: bool = False,
-    stop: threading.Event | None = None,
-) -> ScanRecord:
-    """Finishes an interrupted scan, or improves a finished one."""
-    was, saved = folder.record(), folder.has_results
-    if toolkit.settings.holdout not in (None, was.settings.holdout):
-        raise UserError("--holdout cannot change once a scan is made: its keyframes are chosen.")
-    kept = replace(toolkit.settings, holdout=was.settings.holdout, max_size=was.settings.max_size)
-    toolkit = replace(toolkit, settings=kept)
-    start = recipe.RESUME_FROM if was.state is State.DONE else 0.0
-    finisher = Finisher(toolkit, listener, Previewer(listener, previews), stop or threading.Event(), start=start)
-    with running(folder, toolkit, State.FINISHING):
-        listener(Finishing(0.0, None, was.counts.splats))
-        drafts = []
-        for segment in folder.load(images=False).segments:
-            draft = Draft(toolkit.mapper(picture_reader(folder)), segment.trajectory)
-            if segment.gaussians is not None:
-                draft.mapper.resume(segment.keyframes, segment.gaussians)
-            else:
-                for keyframe in segment.keyframes:
-                    draft.mapper.add(keyframe, toolkit.net)
-            if not saved:
-                draft.stand_upright()
-            drafts.append(draft)
-        if not drafts:
-            raise UserError(f"{folder.path} holds no keyframe, so there is nothing to fit.")
-        return finisher.save(folder, drafts, dict(was.timings))

@@ -1,10 +1,12 @@
 """The settings of a scan. One declaration gives the flag, its help and what scan.json stores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Self, get_args
 
 from typer import Option
+
+from ..capture.errors import UserError
 
 
 class Quality(StrEnum):
@@ -40,3 +42,15 @@ class Settings:
 
     def holds_out(self, index: int) -> bool:
         return self.holdout is not None and index % self.holdout == 0
+
+    def checked(self) -> Self:
+        """For settings that did not come through their flags, which check the same."""
+        for field in fields(self):
+            value, flag = getattr(self, field.name), get_args(field.type)[1]
+            if flag.min and value is not None and not flag.min <= value <= (flag.max or value):
+                bounds = f"from {flag.min} to {flag.max}" if flag.max else f"at least {flag.min}"
+                raise UserError(f"{field.name} must be {bounds}, not {value}.")
+        try:
+            return replace(self, quality=Quality(self.quality), device=Device(self.device))
+        except ValueError as error:
+            raise UserError(f"{error}.") from None

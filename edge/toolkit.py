@@ -21,12 +21,17 @@ from .events import Listener, Notice, Preparing
 from .settings import Device, Quality, Settings
 
 NO_MODEL = "none"
+# Parts of warnings, by which a later run knows those that it must renew.
+WITHOUT_GPU, WITHOUT_NET = (
+    "Fitting on the CPU, since the NVIDIA GPU cannot be used.",
+    "Depth is guided by colour alone.",
+)
 _RECIPES = {Quality.FAST: recipe.FAST, Quality.BALANCED: recipe.BALANCED, Quality.BEST: recipe.BEST}
 
 
 @dataclass(frozen=True)
 class Toolkit:
-    settings: Settings  # with the device's defaults filled in
+    asked: Settings  # as the user gave them
     hardware: Hardware
     net: DepthNet | None
     depth_model: str
@@ -34,15 +39,24 @@ class Toolkit:
     seconds: float  # that preparing took
 
     @property
+    def settings(self) -> Settings:
+        """With the device's defaults filled in."""
+        return replace(self.asked, max_size=self.max_size, max_splats=self.max_splats)
+
+    @property
     def max_size(self) -> int:
-        return self.settings.max_size or self.hardware.max_size
+        return self.asked.max_size or self.hardware.max_size
+
+    @property
+    def max_splats(self) -> int:
+        return self.asked.max_splats or self.hardware.max_splats
 
     @property
     def recipe(self) -> recipe.Recipe:
-        return _RECIPES[self.settings.quality]
+        return _RECIPES[self.asked.quality]
 
     def mapper(self, read_picture: ReadPicture, first_id: int = 0) -> Mapper:
-        return Mapper(self.hardware, self.settings.max_splats or self.hardware.max_splats, read_picture, first_id)
+        return Mapper(self.hardware, self.max_splats, read_picture, first_id)
 
 
 def prepare(settings: Settings, listener: Listener) -> Toolkit:
@@ -62,11 +76,6 @@ def prepare(settings: Settings, listener: Listener) -> Toolkit:
         depth = [f"The depth net runs on {loaded.runtime}.", *loaded.passed_over] if loaded else []
         listener(Notice(" ".join([f"Fitting on {hardware.name}.", *depth])))
     load_kernels(announce)
-    settings = replace(
-        settings,
-        max_size=settings.max_size or hardware.max_size,
-        max_splats=settings.max_splats or hardware.max_splats,
-    )
     net, depth_model = (loaded.net, settings.depth_model or DEFAULT_MODEL) if loaded else (None, NO_MODEL)
     return Toolkit(settings, hardware, net, depth_model, warnings, time.perf_counter() - start)
 
@@ -79,7 +88,7 @@ def choose_hardware(device: Device, announce: Callable[[str], None], warn: Calla
         except (UserError, OSError) as error:  # the last: there is nowhere to keep its kernels
             if device is Device.CUDA:
                 raise UserError(f"The NVIDIA GPU cannot be used. {error}") from error
-            warn(f"Fitting on the CPU, since the NVIDIA GPU cannot be used. {error}")
+            warn(f"{WITHOUT_GPU} {error}")
     elif device is Device.CUDA:
         raise UserError("--device cuda needs an NVIDIA GPU, and none is visible here. Leave it out to fit on the CPU.")
     return hardwares.cpu()
@@ -94,7 +103,7 @@ def choose_net(
     except UserError as error:
         if name:
             raise
-        warn(f"{error} Depth is guided by colour alone.")
+        warn(f"{error} {WITHOUT_NET}")
         return None
 
 

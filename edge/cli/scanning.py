@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,14 +50,16 @@ def reconstruct(
 @with_settings
 def refine(scan: Annotated[Path, typer.Argument(metavar="DIR", help="A scan folder.")], settings: Settings) -> None:
     """Finish an interrupted scan, or improve a finished one."""
-    from .. import pipeline
+    from .. import refining
     from ..store.folder import ScanFolder
-    from ..toolkit import prepare
+    from ..toolkit import NO_MODEL, prepare
     from .progress import terminal_progress
 
     folder = ScanFolder.open(scan)
+    if folder.has_results:  # it is seeded already, so the net need not be fetched
+        settings = replace(settings, depth_model=NO_MODEL)
     with terminal_progress() as listener:
-        pipeline.refine(folder, prepare(settings, listener), listener, stop=_stop_on_signals())
+        refining.refine(folder, prepare(settings, listener), listener, stop=_stop_on_signals())
     _close(folder)
 
 

@@ -3,6 +3,7 @@
 OFFER_BYTES = 64_000
 UPLOAD_BYTES = 8_000_000_000
 UPLOAD_FILES = 3000
+UPLOAD_FRAMES = 108_000  # as long as a live scan, at 60 frames a second
 UPLOADS_AT_ONCE = 2
 SCAN_SECONDS = 1800.0
 WAITING_JOBS = 8  # uploads and refinements, behind the one scan that is being worked on

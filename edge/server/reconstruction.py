@@ -13,10 +13,13 @@ from collections.abc import Iterator
 from ...capture.errors import UserError
 from ...capture.frame import Frame
 from ...capture.sources.files import open_input
-from ..pipeline import Scanner, reconstruct, refine
+from ..pipeline import Scanner, reconstruct
+from ..refining import refine
 from ..store.folder import ScanFolder
 from ..toolkit import Toolkit, prepare
+from . import limits
 from .child import Channel
+from .kept import keep_stream, scene_time
 from .messages import Began, Ended, Live, NoMoreFrames, Ready, Refine, Setup, Task, Upload
 from .problems import describe
 from .reporting import Reporter
@@ -67,7 +70,7 @@ class _Reconstructor:
             with Reporter(self._server, self._preview_bitrate) as reporter:
                 self._server.send(Began())
                 self._do(task, reporter, stop)
-            self._server.send(saved_stream(task.folder))
+            self._show_saved(ScanFolder(task.folder))
         except Exception as error:  # one scan's trouble must not cost the next one its warm worker
             if not isinstance(error, UserError | OSError):
                 with contextlib.suppress(OSError):
@@ -75,6 +78,12 @@ class _Reconstructor:
             problem = describe(error)
             return problem.replace(f"{task.source.parent}/", "") if isinstance(task, Upload) else problem
         return None
+
+    def _show_saved(self, folder: ScanFolder) -> None:
+        saved_at, messages = scene_time(folder), saved_stream(folder.path)
+        self._server.send(messages)
+        if saved_at is not None:
+            keep_stream(folder, messages, saved_at)
 
     def _do(self, task: Task, reporter: Reporter, stop: threading.Event) -> None:
         folder = ScanFolder.open(task.folder)
@@ -87,7 +96,9 @@ class _Reconstructor:
             case Upload():
                 source = open_input(task.source, self._toolkit.max_size)
                 reporter.expected_frames = source.count
-                reconstruct(source, folder, self._toolkit, reporter, previews=True, stop=stop)
+                reconstruct(
+                    source, folder, self._toolkit, reporter, previews=True, stop=stop, max_frames=limits.UPLOAD_FRAMES
+                )
             case Refine():
                 refine(folder, self._toolkit, reporter, previews=True, stop=stop)
 

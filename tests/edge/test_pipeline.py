@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -18,8 +19,12 @@ from PIL import Image
 from support.backend_suite import holding, psnr
 from support.needs import shared
 from support.walks import orbit_walk, turning_walk
+from walksplat.capture.sources.files import open_input
 from walksplat.edge import api
+from walksplat.edge.pipeline import reconstruct
+from walksplat.edge.refining import refine
 from walksplat.edge.store.folder import ScanFolder
+from walksplat.edge.toolkit import WITHOUT_GPU, WITHOUT_NET, prepare
 from walksplat.models.backends.cpu.backend import CpuBackend
 
 WALK = orbit_walk(49, 50)
@@ -56,6 +61,11 @@ def video(tmp_path_factory):
     path = tmp_path_factory.mktemp("input") / "my wälk [1].mp4"
     WALK.write_video(path)
     return path
+
+
+@pytest.fixture(scope="module")
+def toolkit():
+    return prepare(api.Settings(api.Quality.FAST, max_size=240, depth_model="none"), lambda event: None)
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +151,13 @@ def test_the_api_gives_poses_and_gaussians_while_frames_arrive(tmp_path):
             time.sleep(0.05)
         with pytest.raises(api.UserError, match="uint8 RGB"):
             session.add(buffer[..., 0])
+        for wrong in ({"up": [0, 0, 0]}, {"up": [0, 1]}, {"up": [np.nan, 0, 1]}, {"seconds": np.nan}):
+            with pytest.raises(api.UserError, match=next(iter(wrong))):
+                session.add(buffer, **wrong)
         scene = session.finish()
+        for late in (session.finish, lambda: session.add(buffer)):
+            with pytest.raises(api.UserError, match="has ended"):
+                late()
     assert poses[0] is None and poses[-1].shape == (4, 4) and len(scene.trajectory) == len(WALK)
     api.save(scene.gaussians, tmp_path / "copy.ply")
     np.testing.assert_array_equal(api.load(tmp_path / "copy.ply").means, api.load(tmp_path / "scan").means)
@@ -149,11 +165,48 @@ def test_the_api_gives_poses_and_gaussians_while_frames_arrive(tmp_path):
     assert len(api.load(tmp_path / "small.spz")) == len(scene.gaussians)
 
 
-def test_leaving_the_api_early_leaves_a_scan_to_finish(tmp_path):
+@pytest.mark.parametrize("wrong", [{"max_size": 0}, {"max_size": 9999}, {"holdout": 1}, {"quality": "great"}])
+def test_the_api_checks_its_settings(tmp_path, wrong):
+    with pytest.raises(api.UserError), api.scan(tmp_path / "scan", api.Settings(**wrong)):
+        pass
+    assert not (tmp_path / "scan").exists()
+
+
+def test_leaving_the_api_early_leaves_a_scan_that_a_stopped_refinement_keeps_whole(tmp_path, toolkit):
     with api.scan(tmp_path / "scan", SETTINGS) as session:
         for frame in WALK.frames():
             session.add(frame.image)
     assert json.loads((tmp_path / "scan/scan.json").read_text())["state"] == "interrupted"
+    before, stop = contents(tmp_path), threading.Event()
+    refine(ScanFolder(tmp_path / "scan"), toolkit, lambda event: stop.set(), stop=stop)
+    assert contents(tmp_path) == before
+
+
+def test_refining_renews_what_it_changes_and_keeps_the_rest(scanned, tmp_path, toolkit):
+    folder = ScanFolder(shutil.copytree(scanned[0], tmp_path / "scan"))
+    lasting = ["in.mp4 is damaged.", f"No hub. {WITHOUT_NET}"]
+    stale = [f"{WITHOUT_GPU} No nvcc.", "Only 1 of 49 frames could be posed, so parts may be missing."]
+    was = folder.update(warnings=lasting + stale, device="another", depth_model="the first")
+    small_box = replace(toolkit.hardware, max_splats=1000, effort=0.05)
+    toolkit = replace(toolkit, hardware=small_box, warnings=[f"No cable. {WITHOUT_NET}"])
+
+    stop, fitting = threading.Event(), iter([False, True])
+    stopped = refine(folder, toolkit, lambda event: next(fitting) and stop.set(), stop=stop)
+    assert stopped.changed(finished=was.finished) == was
+
+    record = refine(folder, toolkit, lambda event: None)
+    assert (record.warnings, record.device, record.depth_model) == (lasting, small_box.name, "the first")
+    assert record.counts.splats > 0.8 * was.counts.splats > 2 * small_box.max_splats
+
+
+def test_a_video_past_a_limit_is_refused_or_else_cut_off(video, tmp_path, toolkit):
+    toolkit = replace(toolkit, hardware=replace(toolkit.hardware, effort=0.05))
+    source, folder = open_input(video, toolkit.max_size), ScanFolder.create(tmp_path, toolkit.settings)
+    with pytest.raises(api.UserError, match="has 49 frames, and the limit is 20"):
+        reconstruct(source, folder, toolkit, lambda event: None, max_frames=20)
+    source.count = None  # as in a browser's recording
+    record = reconstruct(source, folder, toolkit, lambda event: None, max_frames=20)
+    assert record.counts.frames == 20 and "cut off" in record.warnings[0]
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -1,0 +1,65 @@
+"""Finishes an interrupted scan, or improves a finished one."""
+
+import threading
+from dataclasses import replace
+
+from ..capture.errors import UserError
+from ..models.fitting import recipe
+from .events import Finishing, Listener
+from .finishing import Draft, Finisher
+from .lifecycle import picture_reader, renewed, running
+from .previews import Previewer
+from .store.folder import ScanFolder
+from .store.record import ScanRecord, State
+from .store.scan import Segment
+from .toolkit import WITHOUT_NET, Toolkit
+
+
+def refine(
+    folder: ScanFolder,
+    toolkit: Toolkit,
+    listener: Listener,
+    *,
+    previews: bool = False,
+    stop: threading.Event | None = None,
+) -> ScanRecord:
+    was, seeded, stop = folder.record(), folder.has_results, stop or threading.Event()
+    toolkit = _suited(toolkit, was, seeded)
+    start = recipe.RESUME_FROM if was.state is State.DONE else 0.0
+    finisher = Finisher(toolkit, listener, Previewer(listener, previews), stop, start=start)
+    with running(folder, State.FINISHING):
+        listener(Finishing(0.0, None, was.counts.splats))
+        drafts = [_draft(folder, segment, toolkit, stop) for segment in folder.load(images=False).segments]
+        if not drafts:
+            raise UserError(f"{folder.path} holds no keyframe, so there is nothing to fit.")
+        if not stop.is_set():  # drafts that lack keyframes must not take the journal's place
+            for draft in [] if seeded else drafts:
+                draft.stand_upright()
+            finisher.save(folder, drafts, dict(was.timings))
+    return folder.record()
+
+
+def _suited(toolkit: Toolkit, was: ScanRecord, seeded: bool) -> Toolkit:
+    """Keeps what a scan was made with, where that cannot change or the user has not asked it to."""
+    asked = toolkit.asked
+    if asked.holdout not in (None, was.settings.holdout):
+        raise UserError("--holdout cannot change once a scan is made: its keyframes are chosen.")
+    max_splats = asked.max_splats or max(toolkit.max_splats, was.counts.splats)
+    asked = replace(asked, holdout=was.settings.holdout, max_size=was.settings.max_size, max_splats=max_splats)
+    if not seeded:
+        return replace(toolkit, asked=asked)
+    # The net serves only to seed.
+    warnings = renewed(toolkit.warnings, (WITHOUT_NET,), [line for line in was.warnings if WITHOUT_NET in line])
+    asked = replace(asked, depth_model=was.settings.depth_model)
+    return replace(toolkit, asked=asked, depth_model=was.depth_model or toolkit.depth_model, warnings=warnings)
+
+
+def _draft(folder: ScanFolder, segment: Segment, toolkit: Toolkit, stop: threading.Event) -> Draft:
+    mapper = toolkit.mapper(picture_reader(folder))
+    if segment.gaussians is not None:
+        mapper.resume(segment.keyframes, segment.gaussians)
+    else:
+        for keyframe in segment.keyframes:
+            if not stop.is_set():
+                mapper.add(keyframe, toolkit.net)
+    return Draft(mapper, segment.trajectory)
