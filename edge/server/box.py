@@ -60,13 +60,12 @@ class Box:
 
     async def describe(self, scan_id: str) -> dict[str, Any]:
         """scan.json, with what only the box knows."""
-        job = self.jobs.get(scan_id)
-        record = await asyncio.to_thread(self.library.folder(scan_id).record)
-        fields = {"id": scan_id, **record.model_dump(mode="json"), "read_only": self.library.read_only}
-        if job := job or self.jobs.get(scan_id):
-            progress = job.progress | {"state": job.state}
-            return fields | {key: progress[key] for key in ("state", "video", "problem")} | {"progress": progress}
-        return fields | {"problem": self._problems.get(scan_id) or record.problem, "video": False, "progress": None}
+        job = self.jobs.get(scan_id)  # if it ends meanwhile, the record may be from before its end
+        return self._up_to_date(await asyncio.to_thread(self.library.fields, scan_id), job)
+
+    async def describe_all(self) -> list[dict[str, Any]]:
+        jobs = dict(self.jobs)
+        return [self._up_to_date(scan, jobs.get(scan["id"])) for scan in await asyncio.to_thread(self.library.listing)]
 
     async def start_live(self, link: Link) -> str:
         async with self._admitting:
@@ -113,8 +112,8 @@ class Box:
             await self._stop(scan_id)
             await asyncio.to_thread(self.library.delete, scan_id)
             self._problems.pop(scan_id, None)
-        self.streams.forget(scan_id)
-        self.exports.forget(scan_id)
+        await self.streams.forget(scan_id)
+        await self.exports.forget(scan_id)
 
     async def aclose(self) -> None:
         """Saves what there is of every scan."""
@@ -129,6 +128,12 @@ class Box:
             raise _busy("The box is shutting down.")
         if len(self.jobs) > limits.WAITING_JOBS:
             raise _busy(f"{limits.WAITING_JOBS} scans are already waiting for the box. Try again later.")
+
+    def _up_to_date(self, scan: dict[str, Any], job: Job | None) -> dict[str, Any]:
+        if job := job or self.jobs.get(scan["id"]):
+            progress = job.progress | {"state": job.state}
+            return scan | {key: progress[key] for key in ("state", "video", "problem")} | {"progress": progress}
+        return scan | {"problem": self._problems.get(scan["id"]) or scan["problem"], "video": False, "progress": None}
 
     def _begin(self, scan_id: str, job: Job, files: Path | None = None) -> None:
         self.jobs[scan_id] = job

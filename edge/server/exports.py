@@ -1,72 +1,77 @@
 """Makes downloads on demand, one at a time, and keeps the last few."""
 
 import asyncio
-import contextlib
 import secrets
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import Hashable
 from http import HTTPStatus
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from ...export.options import ExportOptions
-from ..store.folder import ScanFolder
 from . import limits
 from .child import call
-from .library import Library, NoSuchScan
+from .kept import open_kept_stream, scene_time
+from .library import Library
 from .refusal import Refusal
 
 _KEPT_FILES = 6
+_BUSY = "The box is busy making other files. Try again in a minute."
+
+
+class _Wanted(NamedTuple):
+    scan_id: str
+    suffix: str
+    options: ExportOptions | None
+    version: Hashable  # changes whenever the file would
 
 
 class Exports:
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._files: dict[tuple[Hashable, ...], Path] = {}  # by scan id and all else that shapes it; oldest first
+        self._files: dict[_Wanted, Path] = {}  # oldest first
+        self._making: dict[_Wanted, asyncio.Task[None]] = {}  # all who want one file wait for the same task
         self._turn = asyncio.Lock()
-        self._waiting = 0
 
     async def open(self, scan_id: str, suffix: str, options: ExportOptions | None) -> BinaryIO:
         """Without options it is the scan's stream. The file is open, so it outlasts its place in the cache."""
-        version = await asyncio.to_thread(_version, self._library.folder(scan_id))
-        key = (scan_id, version, suffix, options)
-        if key not in self._files:
-            async with self._in_turn():
-                if key not in self._files:
-                    self._files[key] = await self._make(self._library.source(scan_id), suffix, options)
-            if scan_id not in self._library:  # it was deleted meanwhile
-                self.forget(scan_id)
-                raise NoSuchScan
-        self._files[key] = self._files.pop(key)
-        while len(self._files) > _KEPT_FILES:
-            self._files.pop(next(iter(self._files))).unlink()
-        return self._files[key].open("rb")
+        if options is None and (kept := await asyncio.to_thread(open_kept_stream, self._library.folder(scan_id))):
+            return kept
+        while (wanted := await asyncio.to_thread(self._as_of_now, scan_id, suffix, options)) not in self._files:
+            if wanted not in self._making:
+                if len(self._making) > limits.WAITING_EXPORTS:
+                    raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, _BUSY)
+                self._making[wanted] = asyncio.create_task(self._make(wanted))
+            await self._making[wanted]
+        self._files[wanted] = self._files.pop(wanted)
+        return self._files[wanted].open("rb")
 
-    def forget(self, scan_id: str) -> None:
-        for key in [key for key in self._files if key[0] == scan_id]:
-            self._files.pop(key).unlink()
+    async def forget(self, scan_id: str) -> None:
+        await self._drop([wanted for wanted in self._files if wanted.scan_id == scan_id])
 
-    @contextlib.asynccontextmanager
-    async def _in_turn(self) -> AsyncIterator[None]:
-        if self._waiting > limits.WAITING_EXPORTS:
-            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The box is busy making other files. Try again in a minute.")
-        self._waiting += 1
+    async def _make(self, wanted: _Wanted) -> None:
+        scan_id, suffix, options, _ = wanted
+        output = self._library.scratch / f"{secrets.token_hex(8)}{suffix}"
         try:
             async with self._turn:
-                yield
+                if options is None:
+                    await call(f"{__package__}.saved:write_stream", self._library.source(scan_id), output)
+                else:
+                    await call("walksplat.edge.exporting:export_scene", self._library.source(scan_id), output, options)
+            # The scan may have been changed or deleted meanwhile.
+            if wanted == await asyncio.to_thread(self._as_of_now, scan_id, suffix, options):
+                self._files[wanted] = output
         finally:
-            self._waiting -= 1
+            del self._making[wanted]
+            if wanted not in self._files:
+                await asyncio.to_thread(output.unlink, missing_ok=True)
+        await self._drop(list(self._files)[:-_KEPT_FILES])
 
-    async def _make(self, source: Path, suffix: str, options: ExportOptions | None) -> Path:
-        output = self._library.scratch / f"{secrets.token_hex(8)}{suffix}"
-        if options is None:
-            await call(f"{__package__}.saved:write_stream", source, output)
-        else:
-            await call("walksplat.edge.exporting:export_scene", source, output, options)
-        return output
+    async def _drop(self, unwanted: list[_Wanted]) -> None:
+        for path in [self._files.pop(each) for each in unwanted]:
+            await asyncio.to_thread(path.unlink)  # a large file takes a while
 
-
-def _version(folder: ScanFolder) -> Hashable:
-    """Changes whenever an export of this scan would."""
-    record = folder.record()
-    saved_at = folder.scene_path.stat().st_mtime_ns if folder.scene_path.exists() else None
-    return saved_at, record.state, record.counts, record.scale, record.crop
+    def _as_of_now(self, scan_id: str, suffix: str, options: ExportOptions | None) -> _Wanted:
+        folder = self._library.folder(scan_id)
+        record = folder.record()
+        edits = options and (record.scale, record.crop)  # a stream shows neither
+        return _Wanted(scan_id, suffix, options, (scene_time(folder), record.state, record.counts, edits))

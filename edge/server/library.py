@@ -1,5 +1,6 @@
 """Which scans the server shows, and where they are. Only ids that pass through here become paths."""
 
+import contextlib
 import os
 import re
 import secrets
@@ -7,6 +8,7 @@ import shutil
 from datetime import datetime
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
 from ...capture.errors import UserError
 from ..settings import Settings
@@ -36,8 +38,16 @@ class Library:
         path = self._path(scan_id)
         return path is not None and os.path.isfile(path / RECORD)  # noqa: PTH113 (Path's raises on a foreign folder)
 
-    def ids(self) -> list[str]:
-        return [path.name for path in self._root.iterdir() if path.name in self]
+    def listing(self) -> list[dict[str, Any]]:
+        """The fields of every scan, newest first."""
+        scans = []
+        for scan_id in self._names():
+            with contextlib.suppress(UserError, OSError):  # one damaged folder must not hide the others
+                scans.append(self.fields(scan_id))
+        return sorted(scans, key=lambda scan: datetime.fromisoformat(scan["created"]), reverse=True)
+
+    def fields(self, scan_id: str) -> dict[str, Any]:
+        return {"id": scan_id, **self.folder(scan_id).record().model_dump(mode="json"), "read_only": self.read_only}
 
     def folder(self, scan_id: str) -> ScanFolder:
         path = self._path(scan_id)
@@ -69,6 +79,9 @@ class Library:
         if shutil.disk_usage(self.scratch).free < needed_bytes + limits.FREE_DISK_BYTES:
             raise Refusal(HTTPStatus.INSUFFICIENT_STORAGE, DISK_FULL)
 
+    def _names(self) -> list[str]:
+        return [path.name for path in self._root.iterdir()]
+
     def _path(self, scan_id: str) -> Path | None:
         return self._root / scan_id if _ID.fullmatch(scan_id) and not (self._root / scan_id).is_symlink() else None
 
@@ -91,7 +104,7 @@ class OneScan(Library):
     def deletable(self, scan_id: str) -> ScanFolder:
         raise Refusal(HTTPStatus.FORBIDDEN, "This scan is only being viewed. Delete its folder on the box instead.")
 
-    def ids(self) -> list[str]:
+    def _names(self) -> list[str]:
         return [self.ID]
 
     def _path(self, scan_id: str) -> Path | None:

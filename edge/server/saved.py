@@ -8,9 +8,9 @@ from ...capture.atomic import replacing
 from ...export.formats import read_splats
 from ...export.orientation import estimate_up
 from ...export.stream.snapshot import encode_scene
-from ...export.stream.wire import status_message, view_fields
+from ...export.stream.wire import HELLO, status_message, view_fields
+from ...export.subject import find_subject
 from ...models.gaussians import Gaussians
-from ..exporting import subject_box
 from ..store.folder import ScanFolder
 
 _UPRIGHT = np.array([0.0, -1.0, 0.0])
@@ -29,11 +29,12 @@ def saved_stream(source: Path) -> bytes:
     path = np.array([keyframe.world_from_camera for keyframe in keyframes])
     finished = folder.scene_path.exists()
     view = view_fields(keyframes[0].camera, path, _UPRIGHT if finished else estimate_up(keyframes))
-    subject = subject_box(source) if finished else None
-    status = status_message(splats=len(gaussians), pose=None, subject=subject and subject.model_dump(), **view)
+    box = find_subject(gaussians, keyframes) if finished else None
+    subject = box and {"min": box.low.tolist(), "max": box.high.tolist()}
+    status = status_message(splats=len(gaussians), pose=None, subject=subject, **view)
     return status + encode_scene(gaussians)
 
 
 def write_stream(source: Path, output: Path) -> None:
     with replacing(output) as temporary:
-        temporary.write_bytes(saved_stream(source))
+        temporary.write_bytes(HELLO + saved_stream(source))

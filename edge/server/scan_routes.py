@@ -1,8 +1,9 @@
 """The library over HTTP: scans, their streams and their files."""
 
 import asyncio
-import contextlib
 import json
+from collections.abc import Awaitable, Callable
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import BinaryIO
@@ -11,11 +12,10 @@ from urllib.parse import quote
 from aiohttp import web
 from pydantic import TypeAdapter, ValidationError
 
-from ...capture.errors import UserError
 from ...export.options import MEDIA_TYPES, Crop, ExportOptions
 from ..store.folder import ScanFolder
 from . import limits
-from .audience import Audience
+from .audience import Write, replay
 from .box import Box
 from .refusal import Refusal
 
@@ -43,11 +43,7 @@ class ScanRoutes:
         ]
 
     async def _list(self, request: web.Request) -> web.Response:
-        scans = []
-        for scan_id in await asyncio.to_thread(self._box.library.ids):
-            with contextlib.suppress(UserError, OSError):  # one damaged folder must not hide the others
-                scans.append(await self._box.describe(scan_id))
-        return web.json_response(sorted(scans, key=lambda scan: scan["created"], reverse=True))
+        return web.json_response(await self._box.describe_all())
 
     async def _show(self, request: web.Request) -> web.Response:
         return web.json_response(await self._box.describe(request.match_info["id"]))
@@ -77,28 +73,15 @@ class ScanRoutes:
             raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, f"{limits.VIEWERS} viewers are watching already.")
         self._viewers += 1
         try:
-            audience = await self._audience(request.match_info["id"])
-            response = web.StreamResponse(headers={"Content-Type": "application/octet-stream"})
-            try:
-                await response.prepare(request)
-                await audience.serve(response.write)
-            except (ConnectionError, TimeoutError):
-                if request.transport:
-                    request.transport.abort()
-            return response
+            scan_id = request.match_info["id"]
+            if job := self._box.jobs.get(scan_id):
+                return await _streamed(request, job.audience.serve)
+            scan = await self._box.describe(scan_id)
+            with await self._box.streams.open(scan_id, ".stream", None) as file:
+                serve = partial(replay, file, state=scan["state"], problem=scan["problem"], video=False)
+                return await _streamed(request, serve)
         finally:
             self._viewers -= 1
-
-    async def _audience(self, scan_id: str) -> Audience:
-        if job := self._box.jobs.get(scan_id):
-            return job.audience
-        scan = await self._box.describe(scan_id)
-        audience = Audience()
-        with await self._box.streams.open(scan_id, ".stream", None) as file:
-            audience.feed(await asyncio.to_thread(file.read))
-        audience.tell(state=scan["state"], problem=scan["problem"], video=False)
-        audience.close()
-        return audience
 
     async def _thumbnail(self, request: web.Request) -> web.FileResponse:
         return _picture(self._folder(request).thumbnail_path)
@@ -134,6 +117,17 @@ class ScanRoutes:
         if self._box.library.read_only:
             raise Refusal(HTTPStatus.FORBIDDEN, "A splat file can be viewed and exported, but not changed.")
         return self._folder(request)
+
+
+async def _streamed(request: web.Request, serve: Callable[[Write], Awaitable[None]]) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": "application/octet-stream"})
+    try:
+        await response.prepare(request)
+        await serve(response.write)
+    except (ConnectionError, TimeoutError):
+        if request.transport:
+            request.transport.abort()
+    return response
 
 
 def _picture(path: Path) -> web.FileResponse:

@@ -1,19 +1,29 @@
-"""Refusals by a server that has too little memory to hold what it refuses."""
+"""Refusals by a server, and by its worker, that have too little memory to hold what they refuse."""
 
 import contextlib
+import io
 import re
 import resource
 import socket
+import struct
 import sys
+import zlib
+from fractions import Fraction
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from support.phones import Phone
+from support.serving import wait_until
 from walksplat.capture.frame import Frame
 from walksplat.edge.server import limits
+from walksplat.edge.server.kept import keep_stream, scene_time
+from walksplat.edge.store.folder import ScanFolder
+from walksplat.export.stream.wire import HELLO, status_message
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap a running process")
 
@@ -24,14 +34,24 @@ SDP = "Content-Type: application/sdp"
 FORM = "Content-Type: multipart/form-data; boundary=b"
 
 
-@pytest.fixture
-def capped(server):
-    pid = server.process.pid
+@contextlib.contextmanager
+def capping(pid):
     used = 1024 * int(re.search(r"VmSize:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
     before = resource.prlimit(pid, resource.RLIMIT_AS)
     resource.prlimit(pid, resource.RLIMIT_AS, (used + HEADROOM_BYTES, before[1]))
-    yield server
-    resource.prlimit(pid, resource.RLIMIT_AS, before)
+    try:
+        yield
+    finally:
+        resource.prlimit(pid, resource.RLIMIT_AS, before)
+
+
+@pytest.fixture
+def capped(server):
+    """Both the server and its worker, which must outlive the test."""
+    worker = server.worker_pid()
+    with capping(server.process.pid), capping(worker):
+        yield server
+    assert server.worker_pid() == worker
 
 
 def status_of(server, target, headers, pieces, token=None):
@@ -69,3 +89,68 @@ def test_too_many_files_are_refused(capped):
 def test_an_oversized_frame_ends_its_scan(capped):
     with Phone(capped, iter([Frame(0, 0, np.zeros((3200, 3200, 3), np.uint8))])) as phone:
         assert "megapixels" in capped.wait_for_state(phone.start(), "failed")["problem"]
+
+
+def photo_that_claims(side, kind):
+    """A small picture with another size in its header."""
+    Image.new("RGB", (64, 64)).save(file := io.BytesIO(), kind)
+    data = bytearray(file.getvalue())
+    if kind == "PNG":
+        struct.pack_into(">II", data, 16, side, side)
+        struct.pack_into(">I", data, 29, zlib.crc32(data[12:29]))
+    else:
+        struct.pack_into(">HH", data, data.index(b"\xff\xc0") + 5, side, side)
+    return bytes(data)
+
+
+def video_of(side, pictures):
+    with av.open(file := io.BytesIO(), "w", "matroska") as container:
+        stream = container.add_mux_stream("mjpeg", 30, width=side, height=side)
+        container.start_encoding()
+        for index, picture in enumerate(pictures):
+            packet = av.Packet(picture)
+            packet.stream, packet.time_base, packet.pts, packet.dts = stream, Fraction(1, 30), index, index
+            container.mux(packet)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_the_worker_refuses_oversized_photos(capped, kind):
+    reply = capped.post_files([(f"{name}.{kind}", photo_that_claims(30_000, kind)) for name in "ab"])
+    assert "megapixels" in capped.wait_for_state(reply.json()["id"], "failed")["problem"]
+
+
+def test_the_worker_decodes_no_oversized_frame_whatever_the_header_says(capped):
+    def failed(side, *pictures):
+        return capped.wait_for_state(capped.post_files([("a.mkv", video_of(side, pictures))]).json()["id"], "failed")
+
+    small, huge = photo_that_claims(64, "JPEG"), photo_that_claims(16_000, "JPEG")
+    for side in (16_000, 64):
+        assert re.search("megapixels|no frame that can be decoded", failed(side, huge)["problem"])
+    assert "1 of its frames could not be decoded" in failed(64, *[small] * 30, huge)["warnings"][0]
+
+
+def test_scans_at_once_are_limited(capped):
+    with Phone(capped) as phone:
+        assert [phone.post().status for _ in range(2)] == [201, 503]
+        statuses = [capped.post_files([("a.mp4", b"x")]).status for _ in range(limits.WAITING_JOBS + 1)]
+    assert statuses == [201] * limits.WAITING_JOBS + [503]
+
+
+def test_viewers_are_limited_and_one_that_leaves_frees_its_place(capped):
+    with Phone(capped) as phone, contextlib.ExitStack() as viewers:
+        path = f"/api/scans/{phone.start()}/stream"
+        statuses = [viewers.enter_context(capped.open("GET", path)).status for _ in range(limits.VIEWERS + 1)]
+        assert statuses == [200] * limits.VIEWERS + [503]
+        viewers.close()
+        wait_until(lambda: viewers.enter_context(capped.open("GET", path)).status == 200, seconds=30)
+
+
+def test_every_viewer_at_once_gets_a_scene_that_could_not_be_held_for_each(capped, scan_id):
+    folder, filler = ScanFolder(capped.data / scan_id), status_message(filler="x" * len(PIECE))
+    keep_stream(folder, filler * (HUGE_BYTES // len(PIECE) // limits.VIEWERS), scene_time(folder))
+    with contextlib.ExitStack() as stack:
+        viewers = [
+            stack.enter_context(capped.open("GET", f"/api/scans/{scan_id}/stream")) for _ in range(limits.VIEWERS)
+        ]
+        assert {(viewer.status, viewer.read(len(HELLO + filler))) for viewer in viewers} == {(200, HELLO + filler)}

@@ -1,7 +1,10 @@
 """The library over HTTP: listing, editing, uploads, refinement and downloads."""
 
+import asyncio
 import gzip
 import io
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote
 
 import numpy as np
@@ -9,8 +12,12 @@ import pytest
 from PIL import Image
 
 from support.phones import walk_pictures
+from walksplat.edge.server import exports, limits
+from walksplat.edge.server.library import Library
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.export.formats import read_splats
+from walksplat.export.formats.ply import write_ply
+from walksplat.export.options import ExportOptions
 
 
 def test_an_uploaded_video_becomes_a_scan_named_after_it(server, scan_id):
@@ -145,3 +152,37 @@ def test_a_damaged_scan_hides_no_other_and_can_be_deleted(server, scan_id):
     assert [scan["id"] for scan in server.scans()] == [scan_id]
     assert server.request("GET", "/api/scans/damaged").status == 422
     assert server.request("DELETE", "/api/scans/damaged").status == 204
+
+
+def test_a_scans_stream_is_kept_for_as_long_as_its_scene(server, scan_id):
+    def watched(_=None):
+        *_, last = server.watch(scan_id)
+        assert last.status["state"] == "done"
+        return len(last.gaussians)
+
+    scene, scratch = server.data / scan_id / "scene.ply", server.data / ".scratch"
+    assert watched() == len(read_splats(scene)) and not list(scratch.iterdir())
+    write_ply(read_splats(scene)[:100], scene)
+    with ThreadPoolExecutor(crowd := limits.WAITING_EXPORTS + 4) as viewers:  # they all wait for one file
+        assert set(viewers.map(watched, range(crowd))) == {100}
+    server.request("PATCH", f"/api/scans/{scan_id}", {"scale": 2})
+    assert watched() == 100 and len(list(scratch.iterdir())) == 1
+
+
+def test_a_file_is_not_cached_under_a_scale_that_changed_while_it_was_made(finished_scan, tmp_path, monkeypatch):
+    folder = ScanFolder(shutil.copytree(finished_scan, tmp_path / "scan"))
+    changes = [3]
+
+    async def export(function, source, output, options):
+        if changes:
+            folder.update(scale=changes.pop())
+        output.write_text(str(folder.record().scale))
+
+    async def download(scale):
+        folder.update(scale=scale)
+        with await cache.open("scan", ".glb", ExportOptions()) as file:
+            return float(file.read())
+
+    monkeypatch.setattr(exports, "call", export)
+    cache = exports.Exports(Library(tmp_path, tmp_path))
+    assert [asyncio.run(download(2)) for _ in range(2)] == [3, 2]

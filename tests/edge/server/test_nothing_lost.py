@@ -70,6 +70,7 @@ def test_a_disk_that_takes_no_more_is_reported_and_the_worker_carries_on(box):
         resource.prlimit(worker, resource.RLIMIT_FSIZE, (100, usual[1]))
         scan = box.wait_for_state(phone.id, "interrupted")
     assert "could not read or write" in scan["problem"]
+    wait_until(lambda: scan["problem"] in box.log)
     resource.prlimit(worker, resource.RLIMIT_FSIZE, usual)
     assert_can_be_finished(box, phone.id, 4)
     assert box.worker_pid() == worker
@@ -80,6 +81,7 @@ def test_the_scan_of_a_vanished_phone_is_finished_by_itself(box):
         phone.loss = 1
         scan = box.wait_for_state(phone.id, "done")
     assert any("No video came" in warning for warning in scan["warnings"])
+    assert "No video came" in box.log
 
 
 def test_a_new_scan_replaces_a_silent_one_and_blocked_video_is_diagnosed(box):

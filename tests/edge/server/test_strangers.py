@@ -1,6 +1,5 @@
 """Without the token there is nothing but the page, and with it, nothing outside the library or past a limit."""
 
-import contextlib
 import random
 import re
 import shutil
@@ -12,7 +11,6 @@ from urllib.parse import urlsplit
 import pytest
 
 from support.phones import Phone
-from support.serving import wait_until
 from walksplat.edge.server import limits
 
 SDP = {"Content-Type": "application/sdp"}
@@ -114,8 +112,7 @@ def test_an_oversized_upload_is_refused_before_its_body(server):
     assert raw_exchange(server, head).startswith(b"HTTP/1.1 413")
 
 
-def test_an_upload_of_too_many_files_or_bad_parts_is_refused(server):
-    assert server.post_files([(f"{number}.jpg", b"") for number in range(limits.UPLOAD_FILES + 1)]).status == 413
+def test_an_upload_of_bad_parts_is_refused(server):
     cut_short = b'--b\r\nContent-Disposition: form-data; name="f"; filename="a.mp4"\r\n\r\nhalf'
     for body, kind in [
         (b"x", "; boundary=b"),
@@ -127,15 +124,6 @@ def test_an_upload_of_too_many_files_or_bad_parts_is_refused(server):
             server.request("POST", "/api/uploads", body, {"Content-Type": f"multipart/form-data{kind}"}).status == 400
         )
     assert server.scans() == []
-
-
-def test_viewers_are_limited_and_one_that_leaves_frees_its_place(server):
-    with Phone(server) as phone, contextlib.ExitStack() as viewers:
-        path = phone.post().headers["Location"].replace("/whip/", "/api/scans/") + "/stream"
-        statuses = [viewers.enter_context(server.open("GET", path)).status for _ in range(limits.VIEWERS + 1)]
-        assert statuses == [200] * limits.VIEWERS + [503]
-        viewers.close()
-        wait_until(lambda: viewers.enter_context(server.open("GET", path)).status == 200, seconds=30)
 
 
 @pytest.mark.parametrize("ending", ["\x00\r\n\r\n", "x" * 10_000 + "\r\n\r\n"], ids=["bad byte", "too long"])
