@@ -4,7 +4,7 @@ with chromium(write_camera(walk, path)) as browser, Tab(browser, server.link) as
     tab.press("Start scan")
 """
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 import cv2
@@ -24,7 +24,6 @@ _FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
     "--disable-gpu-compositing",
-    "--use-fake-device-for-media-stream",
     "--allow-loopback-in-peer-connection",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*",
     "--disable-quic",
@@ -49,12 +48,16 @@ def decode(screenshot):
 def chromium(camera=None):
     if not (ROOT / "edge/static/index.html").exists():
         lacking("the app, which `npm run build` in edge/web bundles")
-    flags = [*_FLAGS, *([f"--use-file-for-fake-video-capture={camera}"] if camera else [])]
     expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=flags)
+    with sync_playwright() as playwright, launch(playwright.chromium, camera) as browser:
         yield browser
-        browser.close()
+
+
+def launch(browser_type, camera=None, cameras=1):
+    """With a camera that plays that file, or else with so many that show a test pattern."""
+    flags = [*_FLAGS, f"--use-fake-device-for-media-stream=device-count={cameras}"]
+    flags += [f"--use-file-for-fake-video-capture={camera}"] if camera else []
+    return closing(browser_type.launch(executable_path=program("chromium"), args=flags))
 
 
 class Tab:

@@ -29,7 +29,7 @@ function readAddress(): URLSearchParams {
     // Out of the address bar, it stays out of screenshots and shared links.
     remember("token", token);
     address.delete("token");
-    history.replaceState(null, "", `#${address}`);
+    history.replaceState(null, "", `#${address}`.replaceAll("+", "%20"));
   }
   return address;
 }

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import NO_WEBGL, Tab, chromium, write_camera
+from support.browser import NO_WEBGL, Tab, chromium, launch, write_camera
 from support.serving import Server, wait_until
 from support.walks import orbit_walk
 from walksplat.export.formats import read_splats
@@ -160,6 +160,25 @@ def test_gravity_is_sent_in_the_axes_of_the_picture(browser, box):
             np.testing.assert_allclose(json.loads(said)["up"], up, atol=1e-6)
 
 
+def test_the_screen_stays_on_for_as_long_as_the_scan_runs(browser, box):
+    spy = """
+        window.locks = [];
+        const request = WakeLock.prototype.request;
+        WakeLock.prototype.request = async function (type) {
+          locks.push(await request.call(this, type));
+          return locks.at(-1);
+        };
+    """
+    with Tab(browser, box.link, script=spy + NO_WEBGL, permissions=["camera", "screen-wake-lock"]) as tab:
+        start(tab, box)
+        tab.page.wait_for_function("locks.length == 1 && !locks[0].released")
+        # As when the page was hidden, and is back.
+        tab.page.evaluate("locks[0].release(); document.dispatchEvent(new Event('visibilitychange'))")
+        tab.page.wait_for_function("locks.length == 2 && !locks[1].released")
+        tab.page.go_back()
+        tab.page.wait_for_function("locks.every((lock) => lock.released)")
+
+
 def test_a_denied_camera_says_what_to_do_and_starts_nothing(browser, box):
     with Tab(browser, box.link, permissions=[]) as tab:
         tab.press("Start scan")
@@ -167,12 +186,14 @@ def test_a_denied_camera_says_what_to_do_and_starts_nothing(browser, box):
         assert box.scans() == []
 
 
-def test_a_wrong_token_says_what_to_do(browser, box):
+@pytest.mark.parametrize("pasted", [" {token} ", "{url}/#token={token}&more=1"])
+def test_a_wrong_token_says_what_to_do(browser, box, pasted):
     with Tab(browser, f"{box.url}/#token=wröng€") as tab:
         tab.sees("Scan the QR code")
-        tab.page.get_by_label("Token").fill(box.token)
+        tab.page.get_by_label("Token").fill(pasted.format(url=box.url, token=box.token))
         tab.press("Open")
         expect(tab.button("Start scan")).to_be_visible()
+        assert box.token not in tab.page.url
         tab.page.reload()
         tab.sees("Turn a short walk")
 
@@ -208,10 +229,29 @@ def test_an_absent_box_says_what_to_do(browser, box):
         expect(tab.page.get_by_text("The box does not answer")).to_be_hidden()
 
 
-def test_the_lens_picker_shows_the_cameras_and_lets_go_of_them(browser, box):
-    with Tab(browser, box.link) as tab:
+def test_the_main_lens_films_until_another_is_chosen(browser, box):
+    # Chromium's three fake cameras, named as an iPhone's, of which only one can be open at a time.
+    iphone = """
+        const names = ["Back Triple Camera", "Back Camera", "Back Ultra Wide Camera"], { mediaDevices } = navigator;
+        const [list, open] = [mediaDevices.enumerateDevices, mediaDevices.getUserMedia];
+        window.tracks = [];
+        window.filming = () => tracks.filter((track) => track.readyState == "live").map((t) => names[t.label.at(-1)]);
+        mediaDevices.enumerateDevices = async () => (await list.call(mediaDevices)).map(
+          ({ kind, deviceId, label }) => ({ kind, deviceId, label: names[label.at(-1)] }));
+        mediaDevices.getUserMedia = async (wishes) => {
+          if (filming().length) throw new DOMException("In use", "NotReadableError");
+          const stream = await open.call(mediaDevices, wishes);
+          tracks.push(...stream.getTracks());
+          return stream;
+        };
+    """
+    with launch(browser.browser_type, cameras=3) as phone, Tab(phone, box.link, script=iphone + NO_WEBGL) as tab:
         tab.press("Lens")
-        expect(tab.page.get_by_role("radio")).to_be_checked()
-        track = tab.page.evaluate_handle("document.querySelector('video').srcObject.getTracks()[0]")
+        expect(tab.page.get_by_label("Back Camera")).to_be_checked()
+        assert tab.page.evaluate("filming()") == ["Back Camera"]
+        tab.page.get_by_label("Ultra Wide").check()
         tab.press("Done")
-        assert track.evaluate("track => track.readyState") == "ended"
+        tab.page.wait_for_function("tracks.length == 4 && !filming().length")
+        tab.page.reload()
+        start(tab, box)
+        assert tab.page.evaluate("filming()") == ["Back Ultra Wide Camera"]

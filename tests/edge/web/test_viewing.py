@@ -249,3 +249,17 @@ def test_webxr_places_and_sizes_the_subject(browser, box, scan):
         )  # the flowers' colours
         tab.press("Leave AR")
         expect(tab.page.locator(".ar")).to_have_count(0)
+
+
+def test_a_large_library_fetches_only_the_pictures_near_the_screen(browser, box, scan):
+    copies = [box.data / f"copy {number}" for number in range(60)]
+    for copy in copies:
+        shutil.copytree(scan.path, copy, ignore=shutil.ignore_patterns("images", "sparse", "*scene*"))
+    with Tab(browser, box.link) as tab:
+        pictures = tab.page.locator(".thumbnail img")
+        expect(pictures.first).to_be_visible()
+        assert pictures.count() > 60 and sum("thumbnail" in url for url in tab.requests) < 20
+        tab.page.get_by_role("link").last.scroll_into_view_if_needed()
+        expect(pictures.last).to_be_visible()
+    for copy in copies:
+        shutil.rmtree(copy)

@@ -59,14 +59,17 @@ export type Transferred = (bytes: number, total: number | null) => void;
 export async function download(path: string, signal: AbortSignal, progress?: Transferred): Promise<Blob> {
   const response = await request(path, { signal });
   const total = Number(response.headers.get("Content-Length")) || null;
-  const parts: BlobPart[] = [];
   let bytes = 0;
-  for await (const chunk of chunks(response)) {
-    parts.push(chunk);
-    bytes += chunk.length;
-    progress?.(bytes, total);
-  }
-  return new Blob(parts, { type: response.headers.get("Content-Type") ?? "" });
+  const counting = new TransformStream<Uint8Array, Uint8Array>({
+    transform(chunk, onward) {
+      bytes += chunk.length;
+      progress?.(bytes, total);
+      onward.enqueue(chunk);
+    },
+  });
+  // A scene can be half a gigabyte. This way the browser holds it, on disk if need be, and the page does not.
+  const counted = new Response(response.body?.pipeThrough(counting), { headers: response.headers });
+  return counted.blob().catch(unanswered);
 }
 
 /** Gives the answer's text. Unlike fetch, XMLHttpRequest tells how an upload is going. */

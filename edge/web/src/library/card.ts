@@ -1,4 +1,4 @@
-import { isRunning, type Scan, type State, scanPath } from "../box/scans.ts";
+import { type Scan, type State, scanPath } from "../box/scans.ts";
 import { viewerOf } from "../routes.ts";
 import { onAbort, within } from "../time.ts";
 import { iconButton } from "../ui/buttons.ts";
@@ -7,6 +7,9 @@ import { icon } from "../ui/icons.ts";
 import { showPicture } from "../ui/picture.ts";
 import { date, STATE_NAMES } from "../ui/words.ts";
 import { manage } from "../viewer/manage.ts";
+
+/** A library can hold hundreds of scans, so only cards this near to the screen fetch their pictures. */
+const NEAR = "100%";
 
 export class ScanCard {
   readonly element: HTMLElement;
@@ -17,6 +20,7 @@ export class ScanCard {
   private readonly life: AbortController;
   /** The state in which the thumbnail was last asked for. */
   private pictured: State | null = null;
+  private near = false;
 
   constructor(
     private scan: Scan,
@@ -34,7 +38,16 @@ export class ScanCard {
       this.badge,
     );
     this.element = element("li", {}, link, this.menu);
-    onAbort(this.life.signal, () => this.element.remove());
+    const moved = (sightings: IntersectionObserverEntry[]) => {
+      this.near = sightings[sightings.length - 1].isIntersecting;
+      this.fetchPicture();
+    };
+    const lookout = new IntersectionObserver(moved, { rootMargin: NEAR });
+    lookout.observe(this.element);
+    onAbort(this.life.signal, () => {
+      lookout.disconnect();
+      this.element.remove();
+    });
   }
 
   show(scan: Scan): void {
@@ -43,13 +56,18 @@ export class ScanCard {
     setText(this.badge, scan.state === "done" ? "" : STATE_NAMES[scan.state]);
     this.badge.dataset.state = scan.state;
     this.menu.ariaLabel = `Options for ${scan.name}`;
-    if (this.pictured === scan.state && !(isRunning(scan.state) && this.thumbnail.hidden)) return;
-    this.pictured = scan.state;
-    if (scan.state !== "failed")
-      void showPicture(this.thumbnail, scanPath(scan.id, "/thumbnail.jpg"), this.life.signal);
+    this.fetchPicture();
   }
 
   remove(): void {
     this.life.abort();
+  }
+
+  /** The box draws a new one whenever it saves the scan, which changes its state. */
+  private fetchPicture(): void {
+    const { id, state } = this.scan;
+    if (!this.near || this.pictured === state) return;
+    this.pictured = state;
+    if (state !== "failed") void showPicture(this.thumbnail, scanPath(id, "/thumbnail.jpg"), this.life.signal);
   }
 }

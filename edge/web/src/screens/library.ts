@@ -37,12 +37,12 @@ export function showLibrary(main: HTMLElement, signal: AbortSignal): void {
   );
 
   function show(scans: Scan[]): void {
+    const listed = new Set(scans.map((scan) => scan.id));
     for (const [id, card] of cards) {
-      if (scans.some((scan) => scan.id === id)) continue;
+      if (listed.has(id)) continue;
       card.remove();
       cards.delete(id);
     }
-    scans.sort((a, b) => Date.parse(b.created) - Date.parse(a.created));
     for (const [index, scan] of scans.entries()) {
       const card = cards.get(scan.id) ?? new ScanCard(scan, refresh, signal);
       cards.set(scan.id, card);

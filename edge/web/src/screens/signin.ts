@@ -1,5 +1,5 @@
-import { recall, remember } from "../memory.ts";
-import { reopen } from "../routes.ts";
+import { recall } from "../memory.ts";
+import { goInstead } from "../routes.ts";
 import { element, fill } from "../ui/dom.ts";
 import { notice } from "../ui/notice.ts";
 
@@ -7,9 +7,9 @@ export function showSignIn(main: HTMLElement): void {
   const token = element("input", { type: "password", required: true, placeholder: "Token", ariaLabel: "Token" });
   const onsubmit = (event: Event) => {
     event.preventDefault();
+    const typed = token.value.trim();
     // A whole link will do as well.
-    remember("token", token.value.trim().replace(/^.*#token=/, ""));
-    reopen();
+    goInstead(typed.match(/#token=.*/)?.[0] ?? `${location.hash || "#"}&token=${encodeURIComponent(typed)}`);
   };
   const enter = element("button", { className: "primary" }, "Open");
   const form = element("form", { className: "row sign-in", onsubmit }, token, enter);
