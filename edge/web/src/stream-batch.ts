@@ -30,6 +30,22 @@ const ROW_COLUMNS = 14;
 const RUNNING_COLUMNS = 9;
 const BASIS_UNIT = 127;
 
+/** A batch that changes nothing. */
+export const NOTHING = {
+  removed: new Int32Array(),
+  splats: {
+    count: 0,
+    ids: new Int32Array(),
+    ...restore([new Int32Array()], []),
+    degree: 0,
+    harmonics: new Float32Array(),
+  },
+};
+
+export function splatsIn(body: Uint8Array): number {
+  return new DataView(body.buffer, body.byteOffset, body.length).getUint32(4, true);
+}
+
 export class BatchDecoder {
   // The integers last sent under each id, for changes to add to. It takes memory only where it is written.
   private readonly held = new Int32Array(MAX_CHANGING * ROW_COLUMNS);

@@ -1,6 +1,6 @@
 // Decodes the splat stream that docs/stream.md describes. Its ids are rows of the viewer's buffers.
 
-import { BatchDecoder, type Splats } from "./stream-batch.ts";
+import { BatchDecoder, NOTHING, type Splats, splatsIn } from "./stream-batch.ts";
 
 export type { Splats };
 
@@ -43,6 +43,13 @@ export class StreamDecoder {
   private filled = 0;
   private greeted = false;
   private awaited = 0;
+  private room = 0;
+  private readonly limit: number;
+
+  /** Once a snapshot has given `limit` splats, its other parts come out empty, and cost no time. */
+  constructor(limit = Infinity) {
+    this.limit = limit;
+  }
 
   /** Takes bytes, cut anywhere, and returns the messages that they complete. Throws if the stream is damaged. */
   push(bytes: Uint8Array): Message[] {
@@ -76,10 +83,17 @@ export class StreamDecoder {
     } else if (kind === SNAPSHOT) {
       const header = new DataView(body.buffer, body.byteOffset, body.length);
       this.awaited = header.getUint32(0, true);
+      this.room = this.limit;
       return { kind: "snapshot", count: this.awaited, degree: header.getUint8(4), repeats: header.getUint8(5) > 0 };
+    } else if (kind === PART && this.room <= 0) {
+      this.awaited -= splatsIn(body);
+      return { kind: "splats", ...NOTHING, awaited: this.awaited };
     } else if (kind === PART || kind === UPDATE) {
       const { removed, splats } = this.batches.decode(body);
-      if (kind === PART) this.awaited -= splats.count;
+      if (kind === PART) {
+        this.awaited -= splats.count;
+        this.room -= splats.count;
+      }
       return { kind: "splats", removed, splats, awaited: this.awaited };
     }
     return undefined;

@@ -22,6 +22,13 @@ window.RTCPeerConnection = class extends RTCPeerConnection {
 const send = RTCDataChannel.prototype.send;
 RTCDataChannel.prototype.send = function (text) { said.push(text); send.call(this, text); };
 """
+# The next picture seems to take an hour. The preview must not rest for as long.
+LOCKED_WHILE_DRAWING = """() => {
+  const now = performance.now.bind(performance), { fenceSync } = WebGL2RenderingContext.prototype;
+  window.pictures = 0;
+  performance.now = () => now() + (pictures ? 3600e3 : 0);
+  WebGL2RenderingContext.prototype.fenceSync = function (...given) { pictures++; return fenceSync.apply(this, given); };
+}"""
 TRACK = "peers.at(-1).getSenders()[0].track"
 
 
@@ -67,6 +74,8 @@ def test_a_walk_becomes_a_scene(browser, box, tmp_path):
         assert tab.picture().std() > 10
         assert int(tab.page.get_by_role("meter").get_attribute("aria-valuenow")) > 0
         tab.press("Orbit")
+        tab.page.evaluate(LOCKED_WHILE_DRAWING)
+        tab.page.wait_for_function("pictures > 1")
 
         with Tab(browser, box.link) as watcher:
             watcher.page.get_by_role("link", name="Live").click()

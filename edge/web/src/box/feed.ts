@@ -1,5 +1,6 @@
 /** Follows a scan's stream to its end, joining again whenever it breaks. */
 
+import { MAX_SPLATS } from "../scene/streamed.ts";
 import { type Message, StreamDecoder, type Status as StreamStatus } from "../stream.ts";
 import { sleep, within } from "../time.ts";
 import { chunks, hasStatus, request } from "./http.ts";
@@ -38,7 +39,7 @@ export async function followScan(id: string, listener: FeedListener, signal: Abo
 
 async function readStream(id: string, listener: FeedListener, signal: AbortSignal): Promise<Status> {
   const connection = within(signal);
-  const decoder = new StreamDecoder();
+  const decoder = new StreamDecoder(MAX_SPLATS);
   let status: Status = {};
   let watchdog: number | undefined;
   try {

@@ -34,6 +34,7 @@ export class SplatRows {
   }
 
   apply(removed: Int32Array, splats: Splats): void {
+    if (!removed.length && !splats.count) return;
     for (const id of removed) this.splats.extArrays[0][WORDS * id + OPACITY_WORD] = 0;
     this.reach(splats.ids.reduce((rows, id) => (id < this.limit ? Math.max(rows, id + 1) : rows), 0));
     for (let row = 0; row < splats.count; row++) {

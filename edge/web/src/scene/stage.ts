@@ -3,7 +3,7 @@
 import { SparkRenderer } from "@sparkjsdev/spark";
 import { Group, PerspectiveCamera, Quaternion, Scene, Vector3, WebGLRenderer } from "three";
 import type { Triple } from "../box/scans.ts";
-import { onAbort } from "../time.ts";
+import { onAbort, sleep } from "../time.ts";
 import { Film, matchTheFit } from "./film.ts";
 
 /** Turns the box's axes (y down, z forward) into those of three.js (y up, z back), and back. */
@@ -15,6 +15,9 @@ const FITTED_BLUR = 0.3;
 /** Sharper than this shows no more of a scan, and costs battery. */
 const MAX_PIXELS = 1_500_000;
 const RARE_SECONDS = 0.25;
+/** A picture that took longer was held up by something else, such as a locked screen. */
+const LONGEST_PICTURE_MS = 1000;
+const REST_SLICE_MS = 250;
 
 export class Stage {
   readonly renderer = new WebGLRenderer({ alpha: true, antialias: false });
@@ -100,12 +103,19 @@ export class Stage {
       this.lastDrawn = began;
       if (this.rest) {
         await finished(this.renderer.getContext() as WebGL2RenderingContext);
-        await new Promise((wake) => setTimeout(wake, (performance.now() - began) * this.rest));
+        await this.restAfter(Math.min(performance.now() - began, LONGEST_PICTURE_MS));
       }
     }
     this.scheduled = false;
     if (this.stale) this.invalidate();
     else this.canvas.ariaBusy = String(this.spark.sorting);
+  }
+
+  /** Ends early if `rest` falls meanwhile. */
+  private async restAfter(workMs: number): Promise<void> {
+    const since = performance.now();
+    const left = () => since + workMs * this.rest - performance.now();
+    while (left() > 0 && !this.signal.aborted) await sleep(Math.min(left(), REST_SLICE_MS), this.signal);
   }
 
   private async draw(seconds: number): Promise<void> {

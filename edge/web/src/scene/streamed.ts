@@ -8,7 +8,7 @@ import { SplatRows } from "./rows.ts";
 import type { Stage } from "./stage.ts";
 
 /** A finished scene's most visible splats come first, so the rest are the ones to do without. */
-const MAX_SPLATS = isMobile() ? 1_000_000 : 4_000_000;
+export const MAX_SPLATS = isMobile() ? 1_000_000 : 4_000_000;
 
 export class StreamedSplats {
   readonly cropping = new Cropping();
