@@ -13,8 +13,8 @@ from ..export.formats.axes import RIGHT_UP_BACK, flipped
 from ..export.formats.writers import checked_suffix
 from ..export.options import Crop, ExportOptions
 from ..export.subject import Box, find_subject
-from .store import record, results
-from .store.folder import ScanFolder
+from .store import results
+from .store.folder import RECORD, ScanFolder
 
 
 def export_scene(source: Path, output: Path, options: ExportOptions) -> int:
@@ -24,16 +24,6 @@ def export_scene(source: Path, output: Path, options: ExportOptions) -> int:
     scene = load_scene(source, options)
     with replacing(output) as temporary:
         return (write_mesh_within if options.mesh else write_splats_within)(scene, temporary, options)
-
-
-def subject_box(folder: Path) -> record.Crop | None:
-    """What a scan's walk circled, or None. It reads no picture and renders nothing."""
-    scan = ScanFolder.open(folder)
-    segments = scan.load(images=False).segments if scan.has_results else []
-    if not segments or segments[0].gaussians is None:
-        return None
-    box = find_subject(segments[0].gaussians, segments[0].keyframes)
-    return record.Crop.model_validate({"min": box.low.tolist(), "max": box.high.tolist()}) if box else None
 
 
 def check_output(source: Path, output: Path) -> None:
@@ -46,7 +36,7 @@ def check_output(source: Path, output: Path) -> None:
     if target == source.resolve():
         raise UserError(f"cannot write {output}: it is the source")
     for part in (target, *target.parents):
-        if part.name.lower() in results.NAMES and (part.parent / results.POSES).exists():
+        if part.name.lower() in results.NAMES and (part.parent / RECORD).exists():
             raise UserError(f"cannot write {output}: it is part of a stored scan. Choose another name.")
 
 

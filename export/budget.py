@@ -24,6 +24,9 @@ _SHARE_WORTH_A_BAND = 0.6  # harmonics go first, until this share of the Gaussia
 _HEADROOM = 0.98
 _MIN_MESH_DETAIL = 0.005
 _MAX_REFIT_KEYFRAMES = 300
+_MAX_SURROUNDINGS = 200_000  # Gaussians outside a crop that are fitted along with it
+_SAMPLE = 20_000
+_SAMPLE_SLACK = 2  # a sample is sparser than its scene and packs worse, but by less than this
 _BYTES_PER_MB = 1e6
 
 
@@ -46,27 +49,31 @@ class Scene:
 
     @property
     def cropped(self) -> Gaussians:
-        return self.gaussians if len(self.inside) == len(self.gaussians) else self.gaussians[self.inside]
+        return self.taken(self.inside, self.gaussians.degree)
 
     @cached_property
-    def importances(self) -> Floats:
-        """Of the Gaussians inside the crop."""
+    def _importances(self) -> Floats:
         from .thinning import importance  # loads the compiler, which plain exports do without
 
-        return importance(self.gaussians, self.keyframes)[self.inside]
+        return importance(self.gaussians, self.keyframes)
 
-    def best(self, count: int) -> Gaussians:
-        """The most important Gaussians inside the crop. If some are left out, the others are in falling order."""
-        if count >= len(self.inside):
-            return self.cropped
-        return self.gaussians[self.inside[np.argsort(-self.importances, kind="stable")[:count]]]
+    def best(self, count: int, rows: Ints) -> Ints:
+        """Those of these rows that matter most. They stay in the scene's order, which is quicker to draw."""
+        return (
+            rows if count >= len(rows) else np.sort(rows[np.argsort(-self._importances[rows], kind="stable")[:count]])
+        )
+
+    def taken(self, rows: Ints, degree: int) -> Gaussians:
+        """The rows must rise."""
+        gaussians = self.gaussians.with_degree(degree)
+        return gaussians if len(rows) == len(gaussians) else gaussians[rows]
 
     def refitted(self, kept: Gaussians) -> Gaussians:
         from .thinning import refitted
 
         chosen = [self.with_picture(self.keyframes[i]) for i in spread(len(self.keyframes), _MAX_REFIT_KEYFRAMES)]
         outside = np.delete(np.arange(len(self.gaussians)), self.inside)
-        kept = refitted(kept, self.gaussians[outside], chosen)
+        kept = refitted(kept, self.taken(self.best(_MAX_SURROUNDINGS, outside), kept.degree), chosen)
         return replace(kept, means=kept.means.clip(self.crop.low, self.crop.high)) if self.crop else kept
 
     def write(self, gaussians: Gaussians, path: Path) -> int:
@@ -81,15 +88,17 @@ def write_splats_within(scene: Scene, path: Path, options: ExportOptions) -> int
     count, degree = min(len(scene.inside), options.max_splats or len(scene.inside)), scene.gaussians.degree
     if options.preset is Preset.AR:
         count, degree = min(count, _ar_count(scene)), min(degree, AR_DEGREE)
-    max_bytes = (options.max_mb or np.inf) * _BYTES_PER_MB
+    rows, max_bytes = scene.best(count, scene.inside), (options.max_mb or np.inf) * _BYTES_PER_MB
     if options.max_mb:
-        count, degree = _affordable(scene, count, degree, max_bytes, path)
-    kept = scene.best(count).with_degree(degree)
-    if scene.keyframes and (count < len(scene.inside) or degree < scene.gaussians.degree):
-        kept = scene.refitted(kept)
-    while (size := scene.write(kept, path)) > max_bytes:
-        kept = kept[: _fewer(len(kept), max_bytes / size)]
-    return len(kept)
+        rows, degree = _write_affordable(scene, rows, degree, max_bytes, path)
+    if scene.keyframes and (len(rows) < len(scene.inside) or degree < scene.gaussians.degree):
+        kept = scene.refitted(scene.taken(rows, degree))
+        while (room := max_bytes / scene.write(kept, path)) < 1:
+            staying = np.isin(rows, scene.best(_fewer(len(rows), room), rows))
+            kept, rows = kept[staying], rows[staying]
+    elif not options.max_mb:
+        scene.write(scene.taken(rows, degree), path)
+    return len(rows)
 
 
 def write_mesh_within(scene: Scene, path: Path, options: ExportOptions) -> int:
@@ -116,15 +125,23 @@ def _ar_count(scene: Scene) -> int:
     return int(np.clip(_AR_SIZE_SHARE * saving * len(whole), _AR_FEWEST, AR_MAX_SPLATS))
 
 
-def _affordable(scene: Scene, count: int, degree: int, max_bytes: float, path: Path) -> tuple[int, int]:
-    """The count and the degree of harmonics that fit."""
-    kept = scene.best(count)
-    while (room := max_bytes / scene.write(kept.with_degree(degree), path)) < _SHARE_WORTH_A_BAND and degree:
+def _write_affordable(scene: Scene, rows: Ints, degree: int, max_bytes: float, path: Path) -> tuple[Ints, int]:
+    """Writes as many of these rows and bands of harmonics as fit, and returns which."""
+
+    def room() -> float:
+        """The limit over the file's size. Where a sample shows that it is far too little, it errs upwards."""
+        if len(rows) > _SAMPLE:
+            sample_bytes = scene.write(scene.taken(rows[spread(len(rows), _SAMPLE)], degree), path)
+            if (at_most := _SAMPLE_SLACK * max_bytes / sample_bytes * _SAMPLE / len(rows)) < _SHARE_WORTH_A_BAND:
+                return at_most
+        return max_bytes / scene.write(scene.taken(rows, degree), path)
+
+    while (share := room()) < _SHARE_WORTH_A_BAND and degree:
         degree -= 1
-    while room < 1:
-        count = _fewer(count, room)
-        room = max_bytes / scene.write(scene.best(count).with_degree(degree), path)
-    return count, degree
+    while share < 1:
+        rows = scene.best(_fewer(len(rows), share), rows)
+        share = room()
+    return rows, degree
 
 
 def _fewer(count: int, room: float) -> int:

@@ -15,10 +15,13 @@ _CHUNK = 256
 _SH_RANGE = 8
 
 
+def chunks_of(rows: slice) -> slice:
+    """The chunks that hold these rows, of which the first must begin one."""
+    return slice(rows.start // _CHUNK, -(-rows.stop // _CHUNK))
+
+
 def unpack(chunks: NDArray[Any], vertices: NDArray[Any], higher: Floats) -> Gaussians:
     """`higher` is (N, K, 3): the bytes of the harmonics above the first."""
-    if len(chunks) != -(-len(vertices) // _CHUNK) or len(higher) != len(vertices):
-        raise UserError("it is damaged: the counts in its header disagree")
 
     def words(name: str) -> Ints:
         if name not in (vertices.dtype.names or ()) or vertices[name].dtype.kind != "u":

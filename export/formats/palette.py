@@ -7,17 +7,19 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ...capture.arrays import Floats, Ints
+from ..slices import slices
 
 _CODES = 256
 _CODEBOOK_BINS = 8192
 _ITERATIONS = 6
 _SAMPLES_PER_CENTRE = 100
-_ROWS_AT_ONCE = 8192
+_SCORES_AT_ONCE = 1 << 17  # few enough to stay in the cache
 
 
 def codebook(values: Floats) -> tuple[Floats, NDArray[np.uint8]]:
     """256 rising numbers, and the index of the nearest to each value."""
-    ranked = np.quantile(values, np.linspace(0, 1, _CODEBOOK_BINS)).astype(np.float64)
+    places = np.linspace(0, values.size - 1, _CODEBOOK_BINS).round().astype(int)
+    ranked = np.sort(values, axis=None)[places].astype(np.float64)
     # The squared error is least where the codes' density is the cube root of the values'.
     along = np.concatenate([[0], np.cumsum(np.diff(ranked) ** (2 / 3))])
     codes = np.interp(np.linspace(0, along[-1], _CODES), along, ranked)
@@ -31,7 +33,8 @@ def palette(vectors: Floats, weights: Floats, size: int) -> tuple[Floats, Ints]:
     random = np.random.default_rng(0)
     coarse, groups = _k_means(vectors, weights, isqrt(size), random)
     # Groups that are far from their centre get more of the entries.
-    errors = np.bincount(groups, weights * ((vectors - coarse[groups]) ** 2).sum(axis=1, dtype=np.float64))
+    misses = [((vectors[rows] - coarse[groups[rows]]) ** 2).sum(axis=1) for rows in slices(len(vectors))]
+    errors = np.bincount(groups, weights * np.concatenate(misses))
     shares = 1 + (errors / max(errors.sum(), 1e-30) * (size - len(coarse))).astype(int)
     entries: list[Floats] = []
     labels = np.empty(len(vectors), np.int64)
@@ -56,6 +59,10 @@ def _k_means(vectors: Floats, weights: Floats, count: int, random: np.random.Gen
 
 
 def _nearest(vectors: Floats, centres: Floats) -> Ints:
-    halves = (centres**2).sum(axis=1) / 2
-    starts = range(0, len(vectors), _ROWS_AT_ONCE)
-    return np.concatenate([(vectors[at : at + _ROWS_AT_ONCE] @ centres.T - halves).argmax(axis=1) for at in starts])
+    halves, across = (centres**2).sum(axis=1) / 2, np.ascontiguousarray(centres.T)
+    nearest = np.empty(len(vectors), np.int32)
+    for rows in slices(len(vectors), _SCORES_AT_ONCE // len(centres)):
+        scores = vectors[rows] @ across
+        scores -= halves
+        nearest[rows] = scores.argmax(axis=1)
+    return nearest

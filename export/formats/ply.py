@@ -1,6 +1,7 @@
 """The PLY layout that splat tools share. Its axes are ours."""
 
 import io
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,12 +14,12 @@ from ...capture.atomic import replacing
 from ...capture.errors import UserError
 from ...models import harmonics
 from ...models.gaussians import Gaussians
+from ..slices import assembled, slices
 from . import compressed_ply
 from .checks import check_count, drawable
 from .reading import read_with
 
 _MAX_HEADER_BYTES = 1 << 16
-_ROWS_AT_ONCE = 8192  # few enough to stay in the cache
 _BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
 _TYPES = {
     "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
@@ -44,8 +45,8 @@ def write_ply(gaussians: Gaussians, path: Path) -> None:
     header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(gaussians)}", *properties, "end_header\n"]
     with replacing(path) as temporary, temporary.open("wb") as file:
         file.write("\n".join(header).encode())
-        for start in range(0, len(gaussians), _ROWS_AT_ONCE):
-            part = gaussians[start : start + _ROWS_AT_ONCE]
+        for rows in slices(len(gaussians)):
+            part = gaussians[rows]
             by_channel = [part.sh[:, 1:, channel] for channel in range(3)]
             columns = [part.means, part.sh[:, 0], *by_channel, part.opacity_logits, part.log_scales, part.quaternions]
             file.write(np.column_stack(columns).astype("<f4", copy=False).tobytes())
@@ -55,16 +56,42 @@ def read_ply(path: Path) -> Gaussians:
     return read_with(_parse, path)
 
 
+@dataclass(frozen=True)
+class _Element:
+    """A table in the file, read when it is sliced."""
+
+    file: BinaryIO
+    start: int
+    count: int
+    row: np.dtype[Any]
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        self.file.seek(self.start + rows.start * self.row.itemsize)
+        return np.frombuffer(self.file.read((rows.stop - rows.start) * self.row.itemsize), self.row)
+
+
 def _parse(file: BinaryIO) -> Gaussians:
-    elements = _read_elements(file)
+    elements = _find_elements(file)
     vertices = elements["vertex"]
-    if "chunk" in elements:
-        return compressed_ply.unpack(elements["chunk"], vertices, _higher_harmonics(elements.get("sh", vertices)))
+    if "chunk" not in elements:
+        return assembled(vertices.count, lambda rows: _unpack(vertices[rows]))
+    chunks, higher = elements["chunk"], elements.get("sh", vertices)
+    if chunks.count != compressed_ply.chunks_of(slice(0, vertices.count)).stop or higher.count != vertices.count:
+        raise UserError("it is damaged: the counts in its header disagree")
+
+    def unpack(rows: slice) -> Gaussians:
+        bounds = chunks[compressed_ply.chunks_of(rows)]
+        return compressed_ply.unpack(bounds, vertices[rows], _higher_harmonics(higher[rows]))
+
+    return assembled(vertices.count, unpack)
+
+
+def _unpack(vertices: NDArray[Any]) -> Gaussians:
     return Gaussians(
-        _columns(vertices, ["x", "y", "z"]).copy(),
-        _columns(vertices, _numbered("scale", 3)).copy(),
-        _columns(vertices, _numbered("rot", 4)).copy(),
-        _columns(vertices, ["opacity"])[:, 0].copy(),
+        _columns(vertices, ["x", "y", "z"]),
+        _columns(vertices, _numbered("scale", 3)),
+        _columns(vertices, _numbered("rot", 4)),
+        _columns(vertices, ["opacity"])[:, 0],
         np.concatenate([_columns(vertices, _numbered("f_dc", 3))[:, None], _higher_harmonics(vertices)], axis=1),
     )
 
@@ -86,15 +113,17 @@ def _higher_harmonics(rows: NDArray[Any]) -> Floats:
     return by_channel.transpose(0, 2, 1)[:, : _HIGHER_COUNTS[-1] // 3]
 
 
-def _read_elements(file: BinaryIO) -> dict[str, NDArray[Any]]:
-    """Each element's rows, by its name."""
+def _find_elements(file: BinaryIO) -> dict[str, _Element]:
     layout = _read_header(file)
     start = file.tell()
     held, promised = file.seek(0, io.SEEK_END) - start, sum(count * row.itemsize for count, row in layout.values())
     if held != promised:
         raise UserError(f"it is cut short or damaged: its header promises {promised:,} bytes, and {held:,} follow")
-    file.seek(start)
-    return {name: np.frombuffer(file.read(count * row.itemsize), row) for name, (count, row) in layout.items()}
+    elements = {}
+    for name, (count, row) in layout.items():
+        elements[name] = _Element(file, start, count, row)
+        start += count * row.itemsize
+    return elements
 
 
 def _read_header(file: BinaryIO) -> dict[str, tuple[int, np.dtype[Any]]]:

@@ -30,13 +30,14 @@ _COLOUR_LIMIT = 100.0
 
 def write_sog(gaussians: Gaussians, path: Path) -> None:
     gaussians = require_some(drawable(gaussians))
-    gaussians = gaussians[morton_order(gaussians.means)]
+    order = morton_order(gaussians.means)
+    higher = gaussians.sh[order, 1:].reshape(len(order), -1)
+    gaussians, degree = gaussians.with_degree(0)[order], gaussians.degree
     low, high, positions = _positions(gaussians)
     largest, others = smallest_three(gaussians.quaternions)
     flattest = gaussians.log_scales.max(axis=1, keepdims=True) - _LOG_SCALE_DEPTH
     scale_codes, scales = codebook(np.maximum(gaussians.log_scales, flattest))
-    sh = gaussians.sh.clip(-_COLOUR_LIMIT, _COLOUR_LIMIT)
-    colour_codes, colours = codebook(sh[:, 0])
+    colour_codes, colours = codebook(gaussians.sh[:, 0].clip(-_COLOUR_LIMIT, _COLOUR_LIMIT))
     pictures = {
         "means_l.webp": _square(positions & 255),
         "means_u.webp": _square(positions >> 8),
@@ -53,16 +54,17 @@ def write_sog(gaussians: Gaussians, path: Path) -> None:
         "quats": {"files": ["quats.webp"]},
         "sh0": {"codebook": _short(colour_codes), "files": ["sh0.webp"]},
     }
-    if gaussians.degree:
+    if degree:
         size = min(max(len(gaussians) // _SPLATS_PER_ENTRY, _MIN_ENTRIES), _MAX_ENTRIES)
-        entries, labels = palette(sh[:, 1:].reshape(len(sh), -1), np.sqrt(prominence(gaussians)) + 1e-12, size)
+        higher.clip(-_COLOUR_LIMIT, _COLOUR_LIMIT, out=higher)
+        entries, labels = palette(higher, np.sqrt(prominence(gaussians)) + 1e-12, size)
         codes, indices = codebook(entries)
-        higher = {
-            "shN_centroids.webp": _wrapped(indices.reshape(-1, 3), _PALETTE_COLUMNS * (sh.shape[1] - 1)),
+        shading = {
+            "shN_centroids.webp": _wrapped(indices.reshape(-1, 3), _PALETTE_COLUMNS * higher.shape[1] // 3),
             "shN_labels.webp": _square(np.column_stack([labels & 255, labels >> 8, np.zeros_like(labels)])),
         }
-        pictures |= higher
-        meta["shN"] = {"count": len(entries), "bands": gaussians.degree, "codebook": _short(codes), "files": [*higher]}
+        pictures |= shading
+        meta["shN"] = {"count": len(entries), "bands": degree, "codebook": _short(codes), "files": [*shading]}
     with ThreadPoolExecutor() as pool, replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         files = dict(zip(pictures, pool.map(_webp, pictures.values()), strict=True))
         for name, content in (files | {"meta.json": json.dumps(meta, separators=(",", ":")).encode()}).items():

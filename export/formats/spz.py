@@ -3,7 +3,7 @@
 import gzip
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -19,6 +19,7 @@ from ...capture.geometry import Similarity
 from ...models import harmonics
 from ...models.gaussians import Gaussians
 from ..quantise import from_smallest_three, morton_order, opacity_logits, smallest_three, to_bytes
+from ..slices import assembled, slices
 from .axes import RIGHT_UP_BACK, flipped
 from .checks import check_count, drawable
 from .reading import read_with
@@ -40,7 +41,6 @@ _ROTATION_SHIFTS = np.array([20, 10, 0], np.uint32)
 _ROTATION_MAGNITUDE, _ROTATION_SIGN = 511, 512
 # Higher harmonics are rounded to multiples of this many bytes, to compress. The usual 16 costs a fit over 0.5 dB.
 _SH_STEP = 5
-_ROWS_AT_ONCE = 16384
 _BLOCK_BYTES = 1 << 20
 
 
@@ -63,8 +63,7 @@ def _encode(gaussians: Gaussians, bits: int) -> bytes:
     order = morton_order(gaussians.means)
     header = _HEADER.pack(_MAGIC, 3, len(gaussians), gaussians.degree, bits, 0, 0)
     with ThreadPoolExecutor() as pool:
-        starts = range(0, len(order), _ROWS_AT_ONCE)
-        parts = pool.map(lambda start: _pack(gaussians[order[start : start + _ROWS_AT_ONCE]], bits), starts)
+        parts = pool.map(lambda rows: _pack(gaussians[order[rows]], bits), slices(len(order)))
         return _gzip([header, *(b"".join(attribute) for attribute in zip(*parts, strict=True))], pool)
 
 
@@ -103,12 +102,12 @@ def _pack(gaussians: Gaussians, bits: int) -> list[bytes]:
 def _gzip(sections: list[bytes], pool: ThreadPoolExecutor) -> bytes:
     """One gzip member, as some viewers read no more, from blocks that are deflated side by side."""
 
-    def deflate(block: bytes) -> bytes:
+    def deflate(block: memoryview) -> bytes:
         # These bytes seldom repeat as strings: searching for matches takes many times longer, for a few per cent.
         packer = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
         return packer.compress(block) + packer.flush(zlib.Z_SYNC_FLUSH)
 
-    blocks = [section[at : at + _BLOCK_BYTES] for section in sections for at in range(0, len(section), _BLOCK_BYTES)]
+    blocks = [memoryview(section)[block] for section in sections for block in slices(len(section), _BLOCK_BYTES)]
     checksum = 0
     for block in blocks:
         checksum = zlib.crc32(block, checksum)
@@ -152,8 +151,9 @@ def _parse(file: BinaryIO) -> Gaussians:
         raise UserError("it is cut short or damaged") from None
     if extensions and not flags & _HAS_EXTENSIONS:
         raise UserError("it is damaged: it holds more than its header promises")
-    rows = [np.frombuffer(data, np.uint8).reshape(count, width) for data, width in zip(attributes, widths, strict=True)]
-    return _to_our_axes(_unpack(rows, bits), extensions)
+    tables = [np.frombuffer(data, "u1").reshape(count, width) for data, width in zip(attributes, widths, strict=True)]
+    to_our_axes = _axes_change(extensions)
+    return assembled(count, lambda rows: to_our_axes(_unpack([table[rows] for table in tables], bits)))
 
 
 def _read_zipped(stream: _Readable, sizes: list[int]) -> tuple[list[bytes], bytes]:
@@ -176,8 +176,8 @@ def _read_frames(file: BinaryIO, sizes: list[int], streams: int) -> tuple[list[b
     return [_take(unpacker.stream_reader(next(frames)), size) if size else b"" for size in sizes], extensions
 
 
-def _to_our_axes(gaussians: Gaussians, extensions: bytes) -> Gaussians:
-    """One extension record may name other axes than the usual."""
+def _axes_change(extensions: bytes) -> Callable[[Gaussians], Gaussians]:
+    """From the file's axes to ours. One extension record may name other axes than the usual."""
     code, at = 0, 0
     while at + _RECORD.size <= len(extensions):
         kind, size = _RECORD.unpack_from(extensions, at)
@@ -187,10 +187,10 @@ def _to_our_axes(gaussians: Gaussians, extensions: bytes) -> Gaussians:
     if at != len(extensions) or code > len(_AXES_BY_CODE):
         raise UserError("its extensions are damaged")
     if not code:
-        return flipped(gaussians, RIGHT_UP_BACK)
+        return lambda stored: flipped(stored, RIGHT_UP_BACK)
     ours_from_stored = np.column_stack([_DIRECTIONS[letter] for letter in _AXES_BY_CODE[code - 1]])
     handedness = round(np.linalg.det(ours_from_stored))
-    return flipped(gaussians, (handedness,) * 3).transformed(Similarity(handedness * ours_from_stored))
+    return lambda stored: flipped(stored, (handedness,) * 3).transformed(Similarity(handedness * ours_from_stored))
 
 
 def _unpack(rows: Sequence[Ints], bits: int) -> Gaussians:

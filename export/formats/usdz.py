@@ -1,5 +1,8 @@
 """USDZ: splats as a ParticleField3DGaussianSplat, and meshes for AR Quick Look."""
 
+import shutil
+import struct
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +14,7 @@ from pxr import Sdf, Tf, Usd, UsdGeom, UsdShade, UsdVol, Vt
 
 from ...capture.arrays import Floats
 from ...capture.atomic import replacing
+from ...capture.errors import UserError
 from ...capture.geometry import normalised
 from ...models.gaussians import Gaussians
 from ..mesh.textured import TexturedMesh
@@ -19,21 +23,31 @@ from .checks import drawable, require_some
 
 _LAYER, _TEXTURE = "scene.usdc", "texture.jpg"
 _EXTENT_SIGMAS = 3
+_ALIGNMENT = 64  # of each file in the archive, so that readers can map it
+_PADDING, _PADDING_KIND = struct.Struct("<HH"), 0x1986  # a zip extra field: kind and size
+_ENTRY_HEADER_BYTES = 30
+_MAX_BYTES = 2_000_000_000  # from 2 GiB on, the archive would be Zip64, which USD does not read
 
 
 def write_usdz(gaussians: Gaussians, path: Path) -> None:
-    gaussians = flipped(require_some(drawable(gaussians)), RIGHT_UP_BACK)
+    gaussians = require_some(drawable(gaussians))
+    if sum(array.nbytes for array in vars(gaussians).values()) > _MAX_BYTES:
+        raise UserError("a USDZ file cannot exceed 2 GB: set a budget, or export SPZ")
     with _package(path, {}) as stage:
-        field = UsdVol.ParticleField3DGaussianSplat.Define(stage, "/Scan/Splats")
-        field.CreatePositionsAttr(_vectors(gaussians.means))
-        field.CreateOrientationsAttr(Vt.QuatfArray.FromNumpy(normalised(np.roll(gaussians.quaternions, -1, axis=1))))
-        field.CreateScalesAttr(_vectors(gaussians.scales))
-        field.CreateOpacitiesAttr(Vt.FloatArray.FromNumpy(gaussians.opacities))
-        field.CreateRadianceSphericalHarmonicsDegreeAttr(gaussians.degree)
-        coefficients = field.CreateRadianceSphericalHarmonicsCoefficientsAttr(_vectors(gaussians.sh.reshape(-1, 3)))
-        UsdGeom.Primvar(coefficients).SetElementSize(gaussians.sh.shape[1])
-        UsdGeom.Primvar(coefficients).SetInterpolation(UsdGeom.Tokens.vertex)
-        field.CreateExtentAttr(_extent(gaussians.means, _EXTENT_SIGMAS * gaussians.scales.max(axis=1, keepdims=True)))
+        _add_splats(stage, flipped(gaussians, RIGHT_UP_BACK))
+
+
+def _add_splats(stage: Any, gaussians: Gaussians) -> None:
+    field = UsdVol.ParticleField3DGaussianSplat.Define(stage, "/Scan/Splats")
+    field.CreatePositionsAttr(_vectors(gaussians.means))
+    field.CreateOrientationsAttr(Vt.QuatfArray.FromNumpy(normalised(np.roll(gaussians.quaternions, -1, axis=1))))
+    field.CreateScalesAttr(_vectors(gaussians.scales))
+    field.CreateOpacitiesAttr(Vt.FloatArray.FromNumpy(gaussians.opacities))
+    field.CreateRadianceSphericalHarmonicsDegreeAttr(gaussians.degree)
+    coefficients = field.CreateRadianceSphericalHarmonicsCoefficientsAttr(_vectors(gaussians.sh.reshape(-1, 3)))
+    UsdGeom.Primvar(coefficients).SetElementSize(gaussians.sh.shape[1])
+    UsdGeom.Primvar(coefficients).SetInterpolation(UsdGeom.Tokens.vertex)
+    field.CreateExtentAttr(_extent(gaussians.means, _EXTENT_SIGMAS * gaussians.scales.max(axis=1, keepdims=True)))
 
 
 def write_mesh_usdz(mesh: TexturedMesh, path: Path) -> None:
@@ -86,13 +100,22 @@ def _package(path: Path, assets: dict[str, bytes]) -> Iterator[Any]:
     with TemporaryDirectory() as scratch, replacing(path) as temporary:
         try:
             stage.GetRootLayer().Export(f"{scratch}/{_LAYER}")
-            for name, content in assets.items():
-                Path(scratch, name).write_bytes(content)
-            with Sdf.ZipFileWriter.CreateNew(str(temporary)) as archive:
-                for name in (_LAYER, *assets):
-                    archive.AddFile(f"{scratch}/{name}", name)
         except Tf.ErrorException as error:
             raise OSError(f"cannot write {path}: {error.args[0].commentary}") from None
+        for name, content in assets.items():
+            Path(scratch, name).write_bytes(content)
+        _zip([Path(scratch, name) for name in (_LAYER, *assets)], temporary)
+
+
+def _zip(sources: list[Path], path: Path) -> None:
+    """USD's own writer leaves a cut file, and says nothing, if the disk fills near its end."""
+    with path.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
+        for source in sources:
+            entry = zipfile.ZipInfo(source.name)
+            gap = -(file.tell() + len(source.name) + _ENTRY_HEADER_BYTES + _PADDING.size) % _ALIGNMENT
+            entry.extra = _PADDING.pack(_PADDING_KIND, gap) + bytes(gap)
+            with source.open("rb") as content, archive.open(entry, "w") as target:
+                shutil.copyfileobj(content, target)
 
 
 def _vectors(rows: Floats) -> Any:

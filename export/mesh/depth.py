@@ -20,6 +20,7 @@ _SOLID = 0.5  # the alpha from which a pixel shows a surface
 _THIN = 0.02  # layers this close, over their depth, are one
 _SLOPE = 4.0  # a surface this steep counts half as much
 _EMPTY_WEIGHT = 0.5
+_MEDIAN_SAMPLE = 10_000
 
 
 def surface_depths(gaussians: Gaussians, viewpoints: Viewpoints) -> Iterator[Floats]:
@@ -27,9 +28,10 @@ def surface_depths(gaussians: Gaussians, viewpoints: Viewpoints) -> Iterator[Flo
     backend, rows = CpuBackend(), np.arange(len(gaussians))
     backend.append(gaussians.with_degree(0))
     for pose in viewpoints.poses:
-        depths = np.abs((gaussians.means - pose[:3, 3]) @ pose[:3, 2])
-        unit = max(float(np.median(depths)), 1e-9)
-        powers = (unit / np.maximum(depths, unit / 100))[:, None, None] ** np.arange(1, 4)
+        depths = np.abs((gaussians.means - pose[:3, 3].astype(np.float32)) @ pose[:3, 2].astype(np.float32))
+        unit = max(float(np.median(depths[:: 1 + len(depths) // _MEDIAN_SAMPLE])), 1e-9)
+        first = unit / np.maximum(depths, unit / 100)
+        powers = np.stack([first, first * first, first * first * first], axis=1)[:, None]
         backend.update(rows, replace(gaussians, sh=(powers - 0.5) / harmonics.DC))
         render = backend.render(viewpoints.camera, pose)
         solid = render.alpha > _SOLID

@@ -50,7 +50,8 @@ def without_crumbs(vertices: Floats, faces: Ints) -> tuple[Floats, Ints]:
 def with_holes_closed(vertices: Floats, faces: Ints) -> tuple[Floats, Ints]:
     """Spans each small hole with a fan. Larger ones are what the walk never saw, and stay open."""
     starts, ends = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
-    rim = ~np.isin(starts.astype(np.int64) << 32 | ends, ends.astype(np.int64) << 32 | starts)
+    forward, backward = starts.astype(np.int64) << 32 | ends, np.sort(ends.astype(np.int64) << 32 | starts)
+    rim = backward.take(np.searchsorted(backward, forward), mode="clip") != forward
     starts, ends = starts[rim], ends[rim]
     loops = connected_components(graph(np.stack([starts, ends]), len(vertices)), directed=False)[1][starts]
     small = np.bincount(loops, minlength=1)[loops] <= _MAX_HOLE_EDGES

@@ -1,6 +1,7 @@
 """Whole scenes, in parts that draw progressively."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,11 +11,11 @@ from ...models.gaussians import Gaussians
 from ..formats.checks import drawable
 from ..quantise import MORTON_BITS, morton_codes
 from .batch import MAX_BATCH, Batch, pack_batch
-from .codes import LEVEL, POSITION, Codes, Steps, quantise
+from .codes import LEVEL, POSITION, Steps, quantise
 from .wire import MAX_SPLATS, SNAPSHOT_HEADER, Kind, message
 
 _STEPS = Steps(log_scale=1 / 16, rotation=1 / 48, opacity_logit=1 / 10, colour=1 / 96, harmonics=1 / 12)
-_FINEST_HARMONICS = 1 / 20
+_FINEST_HARMONICS, _SPREAD_SAMPLE = 1 / 20, 50_000
 _PLACES_PER_SIZE = 27
 _FIRST_PART = 4096  # splats; each part is twice the one before
 
@@ -26,21 +27,24 @@ def encode_scene(gaussians: Gaussians) -> bytes:
     gaussians = drawable(gaussians)
     visibility, units = _appraise(gaussians)
     # A step wider than the harmonics' own spread would round most of them away.
-    spread = float(gaussians.sh[:, 1:].std(dtype=np.float64)) if gaussians.sh[:, 1:].size else 0.0
+    sample = gaussians.sh[:: 1 + len(gaussians) // _SPREAD_SAMPLE, 1:]
+    spread = float(sample.std(dtype=np.float64)) if sample.size else 0.0
     steps = _STEPS._replace(harmonics=min(max(spread, _FINEST_HARMONICS), _STEPS.harmonics))
-    batches: list[Batch] = []
-    first_id = 0
-    for part in parts_by(visibility):
-        codes = quantise(gaussians[part], units[part], steps)
-        codes = Codes(codes.rows[spatial_order(codes.rows)], codes.steps, codes.basis)
-        batches.append(Batch(first_id + np.arange(len(part)), codes))
-        first_id += len(part)
-    return snapshot_messages(batches, gaussians.degree, repeats=False)
+
+    def batches() -> Iterator[Batch]:
+        first_id = 0
+        for part in parts_by(visibility):
+            codes = quantise(gaussians[part], units[part], steps)
+            yield Batch(first_id + np.arange(len(part)), replace(codes, rows=codes.rows[spatial_order(codes.rows)]))
+            first_id += len(part)
+
+    return snapshot_messages(batches(), gaussians.degree, repeats=False)
 
 
-def snapshot_messages(batches: Sequence[Batch], degree: int, repeats: bool) -> bytes:
-    header = SNAPSHOT_HEADER.pack(sum(len(batch.ids) for batch in batches), degree, repeats)
-    return b"".join([message(Kind.SNAPSHOT, header), *(message(Kind.PART, pack_batch(batch)) for batch in batches)])
+def snapshot_messages(batches: Iterable[Batch], degree: int, repeats: bool) -> bytes:
+    parts = [(len(batch.ids), message(Kind.PART, pack_batch(batch))) for batch in batches]
+    header = SNAPSHOT_HEADER.pack(sum(count for count, _ in parts), degree, repeats)
+    return b"".join([message(Kind.SNAPSHOT, header), *(part for _, part in parts)])
 
 
 def parts_by(visibility: Floats) -> Iterator[Ints]:

@@ -7,21 +7,24 @@ import av
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.spatial import KDTree
 from typer.testing import CliRunner
 
 from support import readers
+from support.scans import write_journal
 from support.splats import EXACT, assert_alike, lopsided, surfels
 from support.walks import TINY, forward_walk, orbit_walk
 from walksplat.capture.errors import UserError
 from walksplat.edge.cli.exporting import app
-from walksplat.edge.exporting import export_scene, subject_box
+from walksplat.edge.exporting import export_scene, load_scene
 from walksplat.edge.settings import Settings
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.edge.store.scan import Scan, Segment
+from walksplat.export import budget
 from walksplat.export.budget import AR_MAX_SPLATS
 from walksplat.export.formats import read_splats
 from walksplat.export.formats.writers import write_splats
-from walksplat.export.options import ExportOptions
+from walksplat.export.options import Crop, ExportOptions
 from walksplat.export.stream.snapshot import encode_scene
 from walksplat.export.stream.wire import HELLO
 from walksplat.export.thinning import importance
@@ -101,16 +104,15 @@ def test_a_measurement_is_stored_and_scales_every_later_export(scan, scene):
 
 
 def test_the_subject_is_the_table_down_to_the_ground(scan, scene):
-    before, box = contents(scan), subject_box(scan)
-    assert np.less(box.min, (-0.5, -1.15, -0.5)).all() and np.greater(box.max, (0.5, 0, 0.5)).all()
-    assert np.greater(box.min, (-0.9, -1.7, -0.9)).all() and np.less(box.max, (0.9, 0.1, 0.9)).all()
-    inside = ((scene.means >= box.min) & (scene.means <= box.max)).all(axis=1)
+    before, box = contents(scan), load_scene(scan, ExportOptions(crop=Crop.SUBJECT)).crop
+    assert np.less(box.low, (-0.5, -1.15, -0.5)).all() and np.greater(box.high, (0.5, 0, 0.5)).all()
+    assert np.greater(box.low, (-0.9, -1.7, -0.9)).all() and np.less(box.high, (0.9, 0.1, 0.9)).all()
+    inside = ((scene.means >= box.low) & (scene.means <= box.high)).all(axis=1)
     np.testing.assert_array_equal(exported(scan, "--crop", "subject").means, scene.means[inside])
     assert contents(scan) == before
 
 
 def test_a_forward_walk_has_no_subject(corridor):
-    assert subject_box(corridor) is None
     with pytest.raises(UserError, match="did not circle"):
         exported(corridor, "--crop", "subject")
 
@@ -174,6 +176,29 @@ def test_a_limit_on_size_holds_after_refitting(scan):
     assert 34_000 < (scan.parent / "out.spz").stat().st_size <= 40_000
 
 
+def test_a_large_file_is_sized_from_a_sample_and_still_fills_its_limit(tmp_path, monkeypatch):
+    written = []
+    monkeypatch.setattr(budget, "write_splats", lambda g, path: (written.append(len(g)), write_splats(g, path)))
+    write_splats(lopsided(100_000, degree=1), tmp_path / "in.ply")
+    export_scene(tmp_path / "in.ply", tmp_path / "out.spz", ExportOptions(max_mb=0.3))
+    assert 280_000 < (tmp_path / "out.spz").stat().st_size <= 300_000 and max(written) < 50_000
+
+
+def test_the_least_important_go_when_a_refit_outgrows_the_limit(tmp_path, walk, monkeypatch):
+    """Only a band of harmonics went before the refit, so the rows were never ranked."""
+    scene = surfels(walk, 4).with_degree(1)
+    scene.sh[:, 1:] = np.random.default_rng(0).uniform(-1, 1, scene.sh[:, 1:].shape)
+    write_splats(scene.with_degree(0), tmp_path / "flat.spz")
+    monkeypatch.setattr(budget, "_SHARE_WORTH_A_BAND", 1)
+    noise = np.random.default_rng(1).normal(0, 0.5, scene.log_scales.shape)
+    monkeypatch.setattr(budget.Scene, "refitted", lambda _, kept: replace(kept, log_scales=kept.log_scales + noise))
+    options = ExportOptions(max_mb=(tmp_path / "flat.spz").stat().st_size * 1.001 / 1e6)
+    count = budget.write_splats_within(budget.Scene(scene, walk.keyframes(1)), tmp_path / "out.spz", options)
+    expected = scene.means[np.argsort(-importance(scene, walk.keyframes(1)), kind="stable")[:count]]
+    assert 0.5 * len(scene) < count < len(scene)
+    assert KDTree(read_splats(tmp_path / "out.spz").means).query(expected)[0].max() < 1e-3
+
+
 def test_a_mesh_is_cropped_scaled_and_within_its_size(scan):
     run("export", scan, "out.glb", "--mesh", "--crop", "subject", "--scale", 10, "--max-mb", 0.06)
     assert (scan.parent / "out.glb").stat().st_size <= 60_000
@@ -225,9 +250,15 @@ def test_a_mistake_is_named_and_nothing_is_written(scan, arguments, cause):
 
 def test_a_scan_without_a_scene_points_to_refine(tmp_path):
     ScanFolder.create(tmp_path / "scan", Settings())
-    assert subject_box(tmp_path / "scan") is None
     with pytest.raises(UserError, match="walksplat refine"):
         exported(tmp_path / "scan")
+
+
+def test_an_unfinished_scans_pictures_are_not_written_over(scan):
+    write_journal(ScanFolder.create(scan.parent / "unfinished", Settings()), 1)
+    for command in ("render scan unfinished/images/000000.jpg", "export scan unfinished/scene.ply"):
+        with pytest.raises(UserError, match="stored scan"):
+            run(*command.split())
 
 
 def test_a_still_looks_like_the_walks_first_picture(scan, walk):

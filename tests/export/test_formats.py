@@ -2,6 +2,7 @@
 
 import io
 import json
+import resource
 import zipfile
 from dataclasses import replace
 
@@ -21,6 +22,7 @@ from walksplat.export.formats import read_splats
 from walksplat.export.formats.axes import LEFT_UP_FORWARD, RIGHT_UP_BACK, flipped
 from walksplat.export.formats.writers import write_splats
 from walksplat.export.options import MEDIA_TYPES
+from walksplat.export.slices import ROWS_AT_ONCE
 from walksplat.models.gaussians import Gaussians
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)
@@ -112,6 +114,42 @@ def test_a_refused_scene_leaves_the_earlier_file(tmp_path, suffix):
     with pytest.raises(UserError, match="finite"):
         write_splats(replace(lopsided(count=5), means=np.full((5, 3), np.nan)), path)
     assert path.read_bytes() == b"earlier"
+
+
+@every_format
+def test_a_disk_that_fills_near_the_end_gives_an_error_and_no_file(tmp_path, suffix):
+    path, usual = tmp_path / f"scene{suffix}", resource.getrlimit(resource.RLIMIT_FSIZE)
+    write_splats(lopsided(), path)
+    size = path.stat().st_size
+    path.unlink()
+    for lacking in (1, 150, 250, 400, size // 2):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size - lacking, usual[1]))
+        try:
+            with pytest.raises(OSError, match="too large"):
+                write_splats(lopsided(), path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+        assert list(tmp_path.iterdir()) == []
+
+
+@every_format
+def test_a_folders_name_need_not_be_unicode(tmp_path, suffix):
+    (folder := tmp_path / "caf\udce9").mkdir()
+    write_splats(lopsided(5), folder / f"scene{suffix}")
+    assert (folder / f"scene{suffix}").stat().st_size
+
+
+def test_a_scene_too_large_for_usdz_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("walksplat.export.formats.usdz._MAX_BYTES", 1000)
+    with pytest.raises(UserError, match="cannot exceed"):
+        write_splats(lopsided(), tmp_path / "scene.usdz")
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".spz"])
+def test_a_scene_of_several_slices_comes_back(tmp_path, suffix):
+    scene = lopsided(2 * ROWS_AT_ONCE + 3, degree=1)
+    write_splats(scene, tmp_path / f"scene{suffix}")
+    assert_alike(read_splats(tmp_path / f"scene{suffix}"), scene, np.multiply(FORMATS[suffix][1], 1.01))
 
 
 @pytest.mark.parametrize("suffix", [".ply", ".spz"])

@@ -10,6 +10,7 @@ from support.needs import shared
 from support.splats import EXACT, SOG, SPZ, assert_alike, lopsided
 from walksplat.export.formats import read_splats
 from walksplat.export.formats.writers import write_splats
+from walksplat.export.slices import ROWS_AT_ONCE
 
 
 @pytest.mark.parametrize(
@@ -87,9 +88,9 @@ def test_we_read_what_niantic_writes(tmp_path, version, axes):
     assert_alike(read_splats(tmp_path / "theirs.spz"), readers.read_by_niantic(tmp_path / "theirs.spz"), EXACT)
 
 
-@pytest.mark.parametrize("degree", [0, 3])
-def test_we_read_a_compressed_ply_as_its_writer_does(tmp_path, degree):
-    write_splats(lopsided(degree=degree), tmp_path / "plain.ply")
+@pytest.mark.parametrize(("count", "degree"), [(ROWS_AT_ONCE + 300, 0), (300, 3)])
+def test_we_read_a_compressed_ply_as_its_writer_does(tmp_path, count, degree):
+    write_splats(lopsided(count, degree), tmp_path / "plain.ply")
     path = tmp_path / "theirs.compressed.ply"
     readers.splat_transform(tmp_path / "plain.ply", path)
     assert_alike(read_splats(path), readers.read_by_splat_transform(path), EXACT)
