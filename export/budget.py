@@ -105,7 +105,7 @@ def write_mesh_within(scene: Scene, path: Path, options: ExportOptions) -> int:
     """Returns how many triangles were written."""
     from .mesh.building import FusedSurface
 
-    surface, detail = FusedSurface.of(scene.cropped, scene.keyframes), 1.0
+    surface, detail = FusedSurface.of(scene.gaussians, scene.keyframes, scene.crop), 1.0
     while detail >= _MIN_MESH_DETAIL:
         mesh = surface.textured(detail)
         write_mesh(replace(mesh, vertices=mesh.vertices * scene.scale), path)

@@ -32,6 +32,11 @@ class Box:
         inside: Mask = np.all((points >= self.low) & (points <= self.high), axis=1)
         return inside
 
+    def widened(self, share: float) -> "Box":
+        """By this share of its longest side, all round."""
+        margin = share * (self.high - self.low).max()
+        return Box(self.low - margin, self.high + margin)
+
 
 def find_subject(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> Box | None:
     """What the walk circled, with the ground under it. The scene must stand on y = 0."""
@@ -49,12 +54,10 @@ def find_subject(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> Box | N
     points = points[_central_clumps((points - focus) / reach)]
     if len(points) < _MIN_POINTS:
         return None
-    low, high = np.quantile(points, [0.002, 0.998], axis=0)
-    margin = _MARGIN * (high - low).max()
-    low, high = low - margin, high + margin
+    box = Box(*np.quantile(points, [0.002, 0.998], axis=0)).widened(_MARGIN)
     # Whatever carries it comes along, though the cameras seldom saw that. Shadows are fitted a little underground.
-    high[1] = 2 * ground
-    return Box(low, high)
+    box.high[1] = 2 * ground
+    return box
 
 
 def _in_view(points: Floats, keyframe: Keyframe) -> Mask:

@@ -55,16 +55,16 @@ def report_snapshot(scene: Gaussians, keyframes: list[Keyframe], spz_bytes: int)
 
 
 def report_updates(scene: Gaussians, camera: Camera, path: Floats) -> None:
-    """The worst case: the scene is repeated up to the preview's limit, and every splat changes every time."""
+    """The worst case: a small scene is repeated up to the preview's limit, and every splat changes every time."""
     random, encoder = np.random.default_rng(0), StreamEncoder()
-    ids = np.arange(PREVIEW_SPLATS)
+    ids = np.arange(max(len(scene), PREVIEW_SPLATS))
     scene = scene.with_degree(0)[ids % len(scene)]
     times: list[float] = []
     for index in range(PREVIEWS):
         scene = replace(scene, sh=scene.sh + 0.1 * random.standard_normal(scene.sh.shape, np.float32))
         with timed(times):
             encoder.update(ids, scene, camera, path, np.array([0.0, -1, 0]), now=index * PREVIEW_SECONDS)
-    print(f"  update of {PREVIEW_SPLATS:,} splats: CPU median {np.median(times):.0f} ms, longest {max(times):.0f} ms")
+    print(f"  update of {len(scene):,} splats: CPU median {np.median(times):.0f} ms, longest {max(times):.0f} ms")
 
 
 def main() -> None:

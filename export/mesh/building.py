@@ -14,6 +14,7 @@ from ...capture.errors import UserError
 from ...capture.geometry import transform
 from ...capture.keyframe import Keyframe
 from ...models.gaussians import Gaussians
+from ..subject import Box
 from ..survey import find_focus
 from ..viewpoints import Viewpoints, surrounding, walked
 from .atlas import unwrap
@@ -21,7 +22,7 @@ from .baking import bake
 from .depth import surface_depths
 from .fusion import fuse
 from .grid import Grid
-from .surface import face_normals, smoothed, surface_nets, vertex_normals, with_holes_closed, without_crumbs
+from .surface import cut_to, face_normals, smoothed, surface_nets, vertex_normals, with_holes_closed, without_crumbs
 from .textured import TexturedMesh
 
 _VIEWS = 64
@@ -34,6 +35,7 @@ _JPEG_QUALITY = 88
 _POINT_STRIDE = 4
 _STRAYS = 0.002
 _HORIZON = 20  # radii of the fine region. Further out, depth is little more than a guess
+_CROP_MARGIN = 0.15  # of its longest side. A surface curls where its Gaussians end, so they must end beyond the cut
 _NO_SURFACE = "the scene has no surface solid enough for a mesh"
 _SIMPLIFIER = Lock()  # it keeps its mesh in global variables
 
@@ -49,25 +51,28 @@ class FusedSurface:
     faces: Ints
 
     @classmethod
-    def of(cls, gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> "FusedSurface":
+    def of(cls, gaussians: Gaussians, keyframes: Sequence[Keyframe], crop: Box | None = None) -> "FusedSurface":
+        if crop:
+            above = gaussians.means[:, 1] <= crop.high[1]  # strays under the ground would pit it
+            gaussians = gaussians[above & crop.widened(_CROP_MARGIN).holds(gaussians.means)]
         viewpoints = walked(keyframes, _VIEWS) if keyframes else surrounding(gaussians, _VIEWS, _MADE_UP_SIDE)
         small = viewpoints.no_larger(_MAX_DEPTH_SIDE)
         depths = list(surface_depths(gaussians, small))
-        grid = _grid_for(small, depths)
+        grid = _grid_for(small, depths, crop)
         vertices, faces = surface_nets(fuse(grid, small, depths))
-        if not len(faces):
-            raise UserError(_NO_SURFACE)
-        vertices, faces = with_holes_closed(*without_crumbs(vertices, faces))
-        return cls(gaussians, viewpoints.no_larger(_MAX_COLOUR_SIDE), grid, smoothed(vertices, faces), faces)
+        vertices, faces = with_holes_closed(*without_crumbs(vertices, _some(faces)))
+        vertices = smoothed(vertices, faces)
+        if crop:
+            vertices, faces = cut_to(vertices, faces, grid.to_nodes(crop.low), grid.to_nodes(crop.high))
+            vertices, faces = without_crumbs(vertices, _some(faces))
+        return cls(gaussians, viewpoints.no_larger(_MAX_COLOUR_SIDE), grid, vertices, faces)
 
     def textured(self, detail: float = 1.0) -> TexturedMesh:
         """`detail`, up to 1, is the share of the usual faces and texels."""
         wanted = int(detail * min(_MAX_FACES, len(self.faces) / _MIN_REDUCTION))
         with _SIMPLIFIER:
             nodes, faces = fast_simplification.simplify(self.vertices, self.faces, target_count=wanted)
-        faces = faces[face_normals(nodes, faces).any(axis=1)]
-        if not len(faces):
-            raise UserError(_NO_SURFACE)
+        faces = _some(faces[face_normals(nodes, faces).any(axis=1)])
         camera = self.viewpoints.camera
         side = min(_TEXELS_PER_PIXEL * max(camera.width, camera.height), _MAX_TEXTURE_SIDE) * np.sqrt(detail)
         atlas = unwrap(nodes, faces, int(side))
@@ -79,7 +84,13 @@ class FusedSurface:
         return TexturedMesh(vertices, normals, atlas.texels / atlas.side, atlas.faces, jpeg.getvalue())
 
 
-def _grid_for(viewpoints: Viewpoints, depths: Sequence[Floats]) -> Grid:
+def _some(faces: Ints) -> Ints:
+    if not len(faces):
+        raise UserError(_NO_SURFACE)
+    return faces
+
+
+def _grid_for(viewpoints: Viewpoints, depths: Sequence[Floats], crop: Box | None) -> Grid:
     """Covers what the views show, and is finest at the subject, or else along the walk."""
     sparse = np.s_[::_POINT_STRIDE, ::_POINT_STRIDE]
     rays = viewpoints.camera.rays(viewpoints.camera.pixel_grid()[sparse])
@@ -88,6 +99,7 @@ def _grid_for(viewpoints: Viewpoints, depths: Sequence[Floats]) -> Grid:
         trusted = np.isfinite(depth[sparse][..., 0]) & (depth[sparse][..., 1] > 0.2)
         seen.append(rays[trusted] * depth[sparse][trusted, :1])
     points = np.concatenate([transform(pose, local) for pose, local in zip(viewpoints.poses, seen, strict=True)])
+    points = points[crop.holds(points)] if crop else points
     if not len(points):
         raise UserError(_NO_SURFACE)
     poses = np.array(viewpoints.poses)

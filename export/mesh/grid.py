@@ -30,6 +30,10 @@ class Grid:
         """(..., 3) from positions counted in nodes."""
         return self.centre + self.radii * np.sinh((indices + self.first) * self.cell / self.radii)
 
+    def to_nodes(self, points: Floats) -> Floats:
+        nodes: Floats = np.arcsinh((points - self.centre) / self.radii) * self.radii / self.cell - self.first
+        return nodes
+
     def axes(self) -> list[Floats]:
         """The world coordinates of the nodes along x, y and z."""
         diagonal = self.to_world(

@@ -60,6 +60,12 @@ def with_holes_closed(vertices: Floats, faces: Ints) -> tuple[Floats, Ints]:
     return np.vstack([vertices, centres]), np.vstack([faces, np.column_stack([ends, starts, len(vertices) + loops])])
 
 
+def cut_to(vertices: Floats, faces: Ints, low: Floats, high: Floats) -> tuple[Floats, Ints]:
+    """Faces that cross a side of the box are drawn back to it, so that the cut is straight."""
+    inside = ((vertices >= low) & (vertices <= high)).all(axis=1)
+    return vertices.clip(low, high), faces[inside[faces].any(axis=1)]
+
+
 def smoothed(vertices: Floats, faces: Ints) -> Floats:
     """Without the ripple that single Gaussians leave. Steps in and out alternate, so that nothing shrinks (Taubin)."""
     touching = _incidence(faces)

@@ -1,6 +1,7 @@
 """Meshes, against shapes that are known."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -75,8 +76,18 @@ def test_a_small_hole_is_closed_and_a_crumb_is_dropped():
     assert is_closed(surface.with_holes_closed(vertices, faces)[1])
 
 
-def test_no_two_faces_share_a_place_in_the_atlas():
-    vertices, faces = surface.surface_nets(ball_distances())
+def spiral_ramp():
+    """Two turns, all facing up: one piece that lies over itself."""
+    radii, angles = np.meshgrid(np.linspace(1, 2, 4), np.linspace(0, 4 * np.pi, 50))
+    vertices = np.column_stack(
+        [(radii * np.cos(angles)).ravel(), 0.05 * angles.ravel(), (radii * np.sin(angles)).ravel()]
+    )
+    firsts = np.arange(len(vertices)).reshape(radii.shape)[:-1, :-1].reshape(-1, 1)
+    return vertices, (firsts + np.array([0, 1, 4, 1, 5, 4])).reshape(-1, 3)
+
+
+@pytest.mark.parametrize(("vertices", "faces"), [surface.surface_nets(ball_distances()), spiral_ramp()])
+def test_no_two_faces_share_a_place_in_the_atlas(vertices, faces):
     atlas = unwrap(vertices, faces, 256)
     np.testing.assert_array_equal(atlas.sources[atlas.faces], faces)
     assert atlas.texels.min() > 0 and atlas.texels.max() < atlas.side
@@ -119,6 +130,17 @@ def test_the_mesh_of_a_walk_lies_on_the_true_surfaces_and_covers_them():
     assert np.quantile(KDTree(truth).query(mesh.vertices)[0], 0.95) < 0.02 * size
     points = np.vstack([mesh.vertices, mesh.vertices[mesh.faces].mean(axis=1)])
     assert np.quantile(KDTree(points).query(truth)[0], 0.9) < 0.02 * size
+
+
+def test_cropped_ground_ends_at_the_box_with_no_skirt():
+    walk, box = orbit_walk(8, 360, camera=TINY), Box(np.array([-0.5, -1.2, -0.4]), np.array([0.5, -0.5, 0.4]))
+    spots = np.random.default_rng(0).uniform((-1, -0.8, -1), (1, -0.8, 1), (6000, 3))
+    ground = replace(lopsided(6000, 0), means=spots, log_scales=np.full((6000, 3), -3.8), opacity_logits=np.ones(6000))
+    fused = FusedSurface.of(ground, walk.keyframes(1), box)
+    vertices = fused.grid.to_world(fused.vertices)
+    np.testing.assert_allclose(vertices.min(axis=0)[::2], box.low[::2], atol=1e-6)
+    np.testing.assert_allclose(vertices.max(axis=0)[::2], box.high[::2], atol=1e-6)
+    assert vertices[:, 1].max() < -0.8 + 0.02
 
 
 def test_mist_has_no_mesh():
