@@ -25,19 +25,6 @@ def fuse(grid: Grid, viewpoints: Viewpoints, depths: Sequence[Floats]) -> Floats
     return distances
 
 
-@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _nodes_in_view(zs: Floats, x: float, y: float, z: float, m: Floats, across: float, down: float) -> range:
-    """Of the row of nodes at (x, y, z) + zs * m[:3, 2] in a camera's axes, whose view has these slopes."""
-    low, high = -np.inf, np.inf
-    for a, b, c in ((1.0, 0.0, across), (-1.0, 0.0, across), (0.0, 1.0, down), (0.0, -1.0, down)):
-        inside, rate = a * x + b * y + c * z, a * m[0, 2] + b * m[1, 2] + c * m[2, 2]
-        if rate > 0:
-            low = max(low, -inside / rate)
-        elif rate < 0:
-            high = min(high, -inside / rate)
-    return range(np.searchsorted(zs, low), np.searchsorted(zs, high))
-
-
 @njit(cache=True, nogil=True, parallel=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _fuse(
     distances: Floats, xs: Floats, ys: Floats, zs: Floats, x_sides: Floats, y_sides: Floats, z_sides: Floats,
@@ -52,7 +39,7 @@ def _fuse(
                 x0 = m[0, 0] * xs[i] + m[0, 1] * ys[j] + m[0, 3]
                 y0 = m[1, 0] * xs[i] + m[1, 1] * ys[j] + m[1, 3]
                 z0 = m[2, 0] * xs[i] + m[2, 1] * ys[j] + m[2, 3]
-                for k in _nodes_in_view(zs, x0, y0, z0, m, width / 2 / focal, height / 2 / focal):
+                for k in range(len(zs)):
                     z = z0 + m[2, 2] * zs[k]
                     u = (x0 + m[0, 2] * zs[k]) * (focal / z) + width / 2
                     v = (y0 + m[1, 2] * zs[k]) * (focal / z) + height / 2

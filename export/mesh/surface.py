@@ -62,7 +62,7 @@ def with_holes_closed(vertices: Floats, faces: Ints) -> tuple[Floats, Ints]:
 
 def cut_to(vertices: Floats, faces: Ints, low: Floats, high: Floats) -> tuple[Floats, Ints]:
     """Faces that cross a side of the box are drawn back to it, so that the cut is straight."""
-    inside = ((vertices >= low) & (vertices <= high)).all(axis=1)
+    inside = np.all((vertices >= low) & (vertices <= high), axis=1)
     return vertices.clip(low, high), faces[inside[faces].any(axis=1)]
 
 
