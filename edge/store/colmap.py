@@ -63,7 +63,7 @@ def _merge(sightings: Table, keyframes: Sequence[Keyframe], camera: Camera) -> t
     """Keyframes hold anchors without their identity, so those that coincide are joined into tracks again.
 
     Returns each sighting's point id and reprojection error, and the rows worth keeping, in order of image.
-    A point stands where its first sighting put it.
+    A point stands where its first sighting put it. One that is seen only once would stop COLMAP's bundle adjuster.
     """
     if not len(sightings):
         return np.zeros(0, int), np.zeros(0), np.zeros(0, int)
@@ -79,7 +79,8 @@ def _merge(sightings: Table, keyframes: Sequence[Keyframe], camera: Camera) -> t
     agrees[firsts] = True
     agreeing = np.flatnonzero(agrees)
     _, once = np.unique(points[agreeing] * len(keyframes) + sightings["image"][agreeing], return_index=True)
-    return points + 1, errors, np.sort(agreeing[once])
+    kept = np.sort(agreeing[once])
+    return points + 1, errors, kept[np.bincount(points[kept])[points[kept]] > 1]
 
 
 def _by_image(sightings: Table, count: int) -> list[slice]:

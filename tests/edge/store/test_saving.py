@@ -62,6 +62,16 @@ def test_colmap_reads_the_model(finished):
         assert list(point.color) == list(frame_at(int(image.name[:6])).image[y, x])
 
 
+def test_colmap_can_adjust_a_model_although_some_anchors_were_seen_only_once(folder):
+    segment = segment_of(range(9), 0, gaussians_of())
+    segment.keyframes[0].anchor_depths[:3] *= 2
+    folder.save(Scan([segment]))
+    model = pycolmap.Reconstruction(folder.path / "sparse/0")
+    assert min(point.track.length() for point in model.points3D.values()) == 2
+    pycolmap.bundle_adjustment(model)
+    assert model.compute_mean_reprojection_error() < 0.5
+
+
 def test_keyframes_without_anchors_make_a_model_without_points(folder):
     segment = segment_of(range(4), 0, gaussians_of())
     bare = [replace(kept, anchor_pixels=np.zeros((0, 2)), anchor_depths=np.zeros(0)) for kept in segment.keyframes]
