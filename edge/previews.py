@@ -25,6 +25,6 @@ class Previewer:
             return
         start, keyframes = time.thread_time(), mapper.views.keyframes()
         path = np.array([keyframe.world_from_camera for keyframe in keyframes])
-        gaussians = mapper.backend.snapshot().with_degree(0)
+        gaussians = mapper.backend.snapshot(degree=0)
         self._listener(Preview(mapper.population.ids, gaussians, keyframes[-1].camera, path, estimate_up(keyframes)))
         self._last, self._cost, self._keyframes = time.monotonic(), time.thread_time() - start, len(keyframes)

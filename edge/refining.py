@@ -29,7 +29,7 @@ def refine(
     finisher = Finisher(toolkit, listener, Previewer(listener, previews), stop, start=start)
     with running(folder, State.FINISHING):
         listener(Finishing(0.0, None, was.counts.splats))
-        drafts = [_draft(folder, segment, toolkit, stop) for segment in folder.load(images=False).segments]
+        drafts = [_draft(folder, segment, finisher) for segment in folder.load(images=False).segments]
         if not drafts:
             raise UserError(f"{folder.path} holds no keyframe, so there is nothing to fit.")
         if not stop.is_set():  # drafts that lack keyframes must not take the journal's place
@@ -54,12 +54,14 @@ def _suited(toolkit: Toolkit, was: ScanRecord, seeded: bool) -> Toolkit:
     return replace(toolkit, asked=asked, depth_model=was.depth_model or toolkit.depth_model, warnings=warnings)
 
 
-def _draft(folder: ScanFolder, segment: Segment, toolkit: Toolkit, stop: threading.Event) -> Draft:
-    mapper = toolkit.mapper(picture_reader(folder))
+def _draft(folder: ScanFolder, segment: Segment, finisher: Finisher) -> Draft:
+    mapper = finisher.toolkit.mapper(picture_reader(folder))
     if segment.gaussians is not None:
         mapper.resume(segment.keyframes, segment.gaussians)
     else:
         for keyframe in segment.keyframes:
-            if not stop.is_set():
-                mapper.add(keyframe, toolkit.net)
+            if finisher.stop.is_set():
+                break
+            mapper.add(keyframe, finisher.toolkit.net)
+            finisher.listener(Finishing(0.0, None, len(mapper.population)))
     return Draft(mapper, segment.trajectory)

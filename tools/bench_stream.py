@@ -2,7 +2,8 @@
 
 import argparse
 import time
-from collections.abc import Iterator
+import tracemalloc
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from walksplat.export.stream.wire import HELLO
 from walksplat.models.backends.cpu.backend import CpuBackend
 from walksplat.models.gaussians import Gaussians
 
+UP = np.array([0.0, -1, 0])
 VIEWS = 12
 PREVIEWS, PREVIEW_SECONDS = 90, 1 / 3
 
@@ -30,6 +32,15 @@ def timed(milliseconds: list[float]) -> Iterator[None]:
     start = time.process_time()
     yield
     milliseconds.append(1000 * (time.process_time() - start))
+
+
+def peak_megabytes(work: Callable[[], object]) -> float:
+    """What the work allocates, beyond what was there before."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
 
 
 def pictures(gaussians: Gaussians, keyframes: list[Keyframe]) -> Floats:
@@ -52,6 +63,7 @@ def report_snapshot(scene: Gaussians, keyframes: list[Keyframe], spz_bytes: int)
         f"  snapshot: {len(data) / len(scene):.1f} bytes a splat, {len(data) / spz_bytes:.2f} of scene.spz, "
         f"{-10 * np.log10(error):.1f} dB against scene.ply; CPU {times[0]:.0f} ms to encode, {times[1]:.0f} to decode"
     )
+    print(f"  encoding it takes {peak_megabytes(lambda: encode_scene(scene)):.0f} MB")
 
 
 def report_updates(scene: Gaussians, camera: Camera, path: Floats) -> None:
@@ -63,8 +75,10 @@ def report_updates(scene: Gaussians, camera: Camera, path: Floats) -> None:
     for index in range(PREVIEWS):
         scene = replace(scene, sh=scene.sh + 0.1 * random.standard_normal(scene.sh.shape, np.float32))
         with timed(times):
-            encoder.update(ids, scene, camera, path, np.array([0.0, -1, 0]), now=index * PREVIEW_SECONDS)
+            encoder.update(ids, scene, camera, path, UP, now=index * PREVIEW_SECONDS)
     print(f"  update of {len(scene):,} splats: CPU median {np.median(times):.0f} ms, longest {max(times):.0f} ms")
+    memory = peak_megabytes(lambda: encoder.update(ids, scene, camera, path, UP, now=PREVIEWS * PREVIEW_SECONDS))
+    print(f"  an update takes {memory:.0f} MB")
 
 
 def main() -> None:

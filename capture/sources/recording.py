@@ -50,7 +50,7 @@ class Recording:
     def _open(self) -> InputContainer:
         options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file", "max_pixels": str(MAX_VIDEO_PIXELS)}
         try:
-            return av.open(str(self._path.resolve()), options=options, metadata_errors="replace")
+            return av.open(str(self._path.resolve()), options=options)
         except av.FFmpegError:
             with self._path.open("rb") as file:
                 is_mp4 = file.read(8).endswith(b"ftyp")

@@ -16,6 +16,8 @@ from multiprocessing.connection import Connection, Pipe
 
 from ...capture.errors import UserError
 
+# glibc gives each scan's new threads heaps of their own, up to eight for each core, and each keeps some megabytes.
+_FEW_HEAPS = {"MALLOC_ARENA_MAX": "4"}
 _NICENESS = 10  # a live scan comes first
 _ORPHAN_SECONDS = 2.0  # how long a child has to save its work once the server is gone
 
@@ -51,6 +53,7 @@ class Child(Channel):
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
+                env=_FEW_HEAPS | dict(os.environ),
             )
         super().__init__(ours)
 
