@@ -9,7 +9,7 @@ from . import layout as at
 from .algebra import add_to
 from .binning import SLOT_MASK, SORT_COUNTERS, sort_tile
 from .compiler import claim, inline, parallel_kernel, worker
-from .lanes import WIDTH, any_greater, load, store
+from .lanes import WIDTH, any_greater, load, prefetch, store
 from .projection import Lens
 from .tiles import alpha_over, blocks_reached, copy_tile, light_up, place, tile_corner
 
@@ -98,6 +98,9 @@ def _blend_tiles(
         if tile >= len(spans):
             return
         first, last = spans[tile, 0], spans[tile, 1]
+        for chunk in range(len(ends)):  # the order of depth is a random one in memory, so they travel during the sort
+            for entry in entries[ends[chunk, tile] : ends[chunk, tile + 1]]:
+                prefetch(splats, owners[np.uint64(entry & SLOT_MASK)] * WIDTH)
         sort_tile(entries, ends, tile, listed[first:last], masks[first:last], counters)
         for here in range(0, at.BLOCKS * _BLOCK_FLOATS, _BLOCK_FLOATS):
             for field in range(0, _LIGHT, WIDTH):

@@ -13,8 +13,10 @@ _WINDOW = np.exp(-0.5 * (np.arange(SSIM_RADIUS + 1) / SSIM_SIGMA) ** 2)
 _WINDOW = (_WINDOW / (2 * _WINDOW.sum() - 1)).astype(np.float32)  # from the middle outwards
 _LANE = np.arange(WIDTH, dtype=np.float32)
 _BAND_ROWS = 128
-# Scratch is (rings, rows, margin + width + margin): the two pictures, SSIM's three slopes, and rows in passing.
-_RENDER, _PHOTO, _SLOPES, _PASSING, RINGS = 0, 1, 2, 5, 6
+_ROWS = 4  # at a time: the rings outgrow the first-level cache, and neighbours share most of what they read there
+# Scratch is (rings, rows, margin + width + margin): the two pictures, the sum of their squares, their product,
+# SSIM's three slopes, and rows in passing from a blur downwards to one along.
+_RENDER, _PHOTO, _SQUARES, _PRODUCT, _SLOPES, _PASSING, RINGS = 0, 1, 2, 3, 4, 7, 8
 RING_ROWS, MARGIN = 16, WIDTH
 _WEIGHT_PLANE = 3
 
@@ -25,8 +27,28 @@ def _row(scratch: Floats, ring: int, y: int) -> int:
 
 
 @inline
-def _blur_along(scratch: Floats, row: int, x: int) -> Lanes:
-    middle = _row(scratch, _PASSING, row) + x
+def _blurred_down(scratch: Floats, ring: int, y: int, x: int) -> Lanes:
+    blurred = load(scratch, _row(scratch, ring, y) + x) * _WINDOW[0]
+    for k in range(1, SSIM_RADIUS + 1):
+        above, below = _row(scratch, ring, y - k), _row(scratch, ring, y + k)
+        blurred += (load(scratch, above + x) + load(scratch, below + x)) * _WINDOW[k]
+    return blurred
+
+
+@worker
+def _blur_down(scratch: Floats, first_ring: int, last_ring: int, y: int, width: int) -> None:
+    """Four rows of each ring, from `y`."""
+    for ring in range(first_ring, last_ring):
+        for x in range(0, width, WIDTH):
+            first, second = _blurred_down(scratch, ring, y, x), _blurred_down(scratch, ring, y + 1, x)
+            third, fourth = _blurred_down(scratch, ring, y + 2, x), _blurred_down(scratch, ring, y + 3, x)
+            for row, blurred in enumerate((first, second, third, fourth)):
+                store(scratch, _row(scratch, _PASSING, (ring - first_ring) * _ROWS + row) + x, blurred)
+
+
+@inline
+def _blur_along(scratch: Floats, plane: int, row: int, x: int) -> Lanes:
+    middle = _row(scratch, _PASSING, plane * _ROWS + row) + x
     blurred = load(scratch, middle) * _WINDOW[0]
     for k in range(1, SSIM_RADIUS + 1):
         blurred += (load(scratch, middle - k) + load(scratch, middle + k)) * _WINDOW[k]
@@ -50,30 +72,18 @@ def _read_row(picture: Floats, photo: Picture, exposure: Floats, channel: int, y
     for x in range(0, photo.shape[2], WIDTH):
         weight = _weight(photo, y, x)
         exposed = load(picture[channel, y], x) * exposure[0, channel] + exposure[1, channel]
-        store(scratch, _row(scratch, _RENDER, y) + x, weight * exposed)
-        store(scratch, _row(scratch, _PHOTO, y) + x, weight * (load(photo[channel, y], x) * (1 / 255)))
+        a, b = weight * exposed, weight * (load(photo[channel, y], x) * (1 / 255))
+        for ring, value in enumerate((a, b, a * a + b * b, a * b)):
+            store(scratch, _row(scratch, ring, y) + x, value)
 
 
 @inline
-def _compare_row(y: int, width: int, padded: int, scratch: Floats) -> Lanes:
+def _compare_row(y: int, row: int, width: int, padded: int, scratch: Floats) -> Lanes:
     """Leaves SSIM's slopes for the local mean, square and product. Returns the row's sums of 1 - SSIM."""
-    for x in range(0, padded, WIDTH):
-        a, b = load(scratch, _row(scratch, _RENDER, y) + x), load(scratch, _row(scratch, _PHOTO, y) + x)
-        weight = _WINDOW[0]
-        mean_a, mean_b, squares, product = a * weight, b * weight, (a * a + b * b) * weight, a * b * weight
-        for k in range(1, SSIM_RADIUS + 1):
-            a, b = load(scratch, _row(scratch, _RENDER, y - k) + x), load(scratch, _row(scratch, _PHOTO, y - k) + x)
-            c, d = load(scratch, _row(scratch, _RENDER, y + k) + x), load(scratch, _row(scratch, _PHOTO, y + k) + x)
-            mean_a, mean_b = mean_a + (a + c) * _WINDOW[k], mean_b + (b + d) * _WINDOW[k]
-            squares += (a * a + b * b + c * c + d * d) * _WINDOW[k]
-            product += (a * b + c * d) * _WINDOW[k]
-        for row, blurred in enumerate((mean_a, mean_b, squares, product)):
-            store(scratch, _row(scratch, _PASSING, row) + x, blurred)
-
     unlike = fill(0.0)
     for x in range(0, padded, WIDTH):
-        a, b = _blur_along(scratch, 0, x), _blur_along(scratch, 1, x)
-        squares, product = _blur_along(scratch, 2, x), _blur_along(scratch, 3, x)
+        a, b = _blur_along(scratch, 0, row, x), _blur_along(scratch, 1, row, x)
+        squares, product = _blur_along(scratch, 2, row, x), _blur_along(scratch, 3, row, x)
         inside = if_greater(width - x, load(_LANE, 0), 1.0, 0.0)
         means_top, means_bottom = 2.0 * a * b + SSIM_C1, a * a + b * b + SSIM_C1
         spread_top, spread_bottom = 2.0 * (product - a * b) + SSIM_C2, squares - a * a - b * b + SSIM_C2
@@ -95,22 +105,16 @@ def _write_row(
     scale: np.float32,
     channel: int,
     y: int,
+    row: int,
     gradient: Floats,
     scratch: Floats,
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Returns the row's sums of absolute error, and of the gradients for gain and offset."""
-    for slope in range(3):
-        for x in range(0, photo.shape[2], WIDTH):
-            blurred = load(scratch, _row(scratch, _SLOPES + slope, y) + x) * _WINDOW[0]
-            for k in range(1, SSIM_RADIUS + 1):
-                above, below = _row(scratch, _SLOPES + slope, y - k), _row(scratch, _SLOPES + slope, y + k)
-                blurred += (load(scratch, above + x) + load(scratch, below + x)) * _WINDOW[k]
-            store(scratch, _row(scratch, _PASSING, slope) + x, blurred)
-
     errors = for_gain = for_offset = fill(0.0)
     for x in range(0, photo.shape[2], WIDTH):
         a, b = load(scratch, _row(scratch, _RENDER, y) + x), load(scratch, _row(scratch, _PHOTO, y) + x)
-        half_ssim = _blur_along(scratch, 0, x) + a * _blur_along(scratch, 1, x) + b * _blur_along(scratch, 2, x)
+        half_ssim = _blur_along(scratch, 0, row, x) + a * _blur_along(scratch, 1, row, x)
+        half_ssim += b * _blur_along(scratch, 2, row, x)
         l1 = if_greater(a, b, 1 - SSIM_SHARE, if_greater(b, a, SSIM_SHARE - 1, 0.0))
         exposed = (l1 - 2 * SSIM_SHARE * half_ssim) * _weight(photo, y, x) * scale
         store(gradient[channel, y], x, exposed * gain)
@@ -137,21 +141,27 @@ def _compare_bands(
         job = claim(tickets)
         if job >= 3 * bands:
             return
-        band, channel = job // 3, job % 3
+        band, channel, gain = job // 3, job % 3, exposure[0, job % 3]
         first, last = height * band // bands, height * (band + 1) // bands
         loss = for_gain = for_offset = fill(0.0)
-        for y in range(first - 2 * SSIM_RADIUS, last + 2 * SSIM_RADIUS):
-            if 0 <= y < height:
-                _read_row(picture, photo, exposure, channel, y, scratch)
-            else:
-                _clear(scratch, _RENDER, _SLOPES, y, padded)
-            compared, written = y - SSIM_RADIUS, y - 2 * SSIM_RADIUS
-            if max(0, first - SSIM_RADIUS) <= compared < height:
-                loss += _compare_row(compared, width, padded, scratch) * (SSIM_SHARE * (first <= compared < last))
-            else:
-                _clear(scratch, _SLOPES, _PASSING, compared, padded)
-            if written >= first:
-                sums = _write_row(picture, photo, exposure[0, channel], scale, channel, written, gradient, scratch)
+        for top in range(first - 2 * SSIM_RADIUS, last + 2 * SSIM_RADIUS, _ROWS):
+            for y in range(top, top + _ROWS):
+                if 0 <= y < height:
+                    _read_row(picture, photo, exposure, channel, y, scratch)
+                else:
+                    _clear(scratch, _RENDER, _SLOPES, y, padded)
+            compared, written = top - SSIM_RADIUS, top - 2 * SSIM_RADIUS
+            if top + _ROWS > first:
+                _blur_down(scratch, _RENDER, _SLOPES, compared, padded)
+            for y in range(max(compared, first - SSIM_RADIUS), compared + _ROWS):
+                if 0 <= y < height:
+                    loss += _compare_row(y, y - compared, width, padded, scratch) * (SSIM_SHARE * (first <= y < last))
+                else:
+                    _clear(scratch, _SLOPES, _PASSING, y, padded)
+            if written + _ROWS > first:
+                _blur_down(scratch, _SLOPES, _PASSING, written, padded)
+            for y in range(max(written, first), min(written + _ROWS, last)):
+                sums = _write_row(picture, photo, gain, scale, channel, y, y - written, gradient, scratch)
                 loss, for_gain, for_offset = loss + (1 - SSIM_SHARE) * sums[0], for_gain + sums[1], for_offset + sums[2]
         results[band, 0, channel], results[band, 1, channel] = total(for_gain), total(for_offset)
         results[band, 2, channel] = total(loss) * scale
