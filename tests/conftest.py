@@ -2,3 +2,4 @@ import os
 
 # The suite is the same on a box with a GPU. tools/gpu_check.py tests that.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ["TRITON_INTERPRET"] = "1"

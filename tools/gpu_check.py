@@ -5,6 +5,7 @@ It runs from a bare checkout, with only torch, gsplat, numba, numpy, scipy and O
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -27,6 +28,9 @@ def main() -> int:
     sys.modules["walksplat"] = package = ModuleType("walksplat")
     package.__path__ = [str(ROOT)]
     sys.path.append(str(ROOT / "tests"))
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in a scan: on 16 cores its threads make seeding ten times slower
+    if arguments.device == "cpu":
+        os.environ["TRITON_INTERPRET"] = "1"
     from walksplat.tools.gpu import checks, material
 
     if arguments.pack:

@@ -7,6 +7,7 @@ from typing import Protocol
 from ...capture.arrays import Floats, Ints, Picture, Pose
 from ...capture.camera import Camera
 from ..gaussians import Gaussians
+from ..harmonics import MAX_DEGREE
 
 # Rendering follows gsplat's classic mode.
 NEAR = 0.01
@@ -105,14 +106,17 @@ class Backend(Protocol):
     def append(self, gaussians: Gaussians) -> None:
         """Adds rows with fresh moments. The degree of harmonics rises to theirs."""
 
+    def duplicate(self, rows: Ints) -> None:
+        """Appends copies of these rows, with fresh moments."""
+
     def update(self, rows: Ints, gaussians: Gaussians) -> None:
-        """Overwrites rows, and keeps their moments."""
+        """Overwrites rows. Their moments stay, and so do their harmonics above the degree of `gaussians`."""
 
     def keep(self, rows: Ints) -> None:
         """Keeps only these rows, in this order."""
 
-    def snapshot(self, rows: Ints | None = None) -> Gaussians:
-        """A copy of these rows, or of all."""
+    def snapshot(self, rows: Ints | None = None, degree: int = MAX_DEGREE) -> Gaussians:
+        """A copy of these rows, or of all, without harmonics above `degree`."""
 
     def momentum(self) -> Gaussians:
         """Adam's first moments, at degree 0: checks read the gradients from them."""

@@ -31,6 +31,7 @@ def trial(make_backend: Callable[[], Backend]) -> dict[str, Floats]:
         backend.step(Step(0, _CAMERA, pose, np.array([[1.0] * 3, [0] * 3]), Rates(*[0] * 6), depth_weight=depth_weight))
     rows = np.arange(_COUNT)[::-1]
     backend.update(rows, backend.snapshot(rows))
+    backend.duplicate(rows)
     backend.keep(rows)
     moments = backend.momentum()
     return {

@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
 from scipy.special import logit
 
 from ...capture.arrays import Floats, Ints, Mask
 from ..backends.base import Statistics
 from ..gaussians import Gaussians
-from .limits import Outlook, tamed
+from .limits import Outlook, tame
 from .population import Population
 
 _MIN_OPACITY = 0.02
@@ -17,40 +16,45 @@ _MIN_PIXELS = 0.02  # a Gaussian that paints less than this, whenever it shows, 
 _MAX_GROWTH = 0.3  # in one round
 _TIDY = 0.99  # moving every row costs more than so few idle ones do
 _CLONE_PIXELS = 1.0  # one that paints less than this is too small to split
+_SPREAD_BITS = np.bitwise_or.reduce([(np.arange(1 << 16) >> bit & 1) << 3 * bit for bit in range(16)])
 
 
 def rebalance(population: Population, statistics: Statistics, outlook: Outlook, budget: int) -> None:
     """One round: drops what does not show, and doubles what the loss pulls at hardest until `budget` is reached."""
-    gaussians, changed = tamed(population.backend.snapshot(), outlook)
+    gaussians = population.backend.snapshot(degree=0)  # harmonics are most of a row, and can stay where they are
+    changed, unsound = tame(gaussians, outlook)
     seen, visits = statistics.visits > 0, np.maximum(statistics.visits, 1)
     painted = statistics.weight / visits * outlook.pixels
-    unsound = ~np.isfinite(gaussians.means.sum(axis=1) + gaussians.log_scales.sum(axis=1))
-    unsound[~unsound] = outlook.in_the_way(gaussians.means[~unsound])
-    idle = (gaussians.opacities < _MIN_OPACITY) | (seen & (painted < _MIN_PIXELS))
+    idle = (gaussians.opacity_logits < logit(_MIN_OPACITY)) | (seen & (painted < _MIN_PIXELS))
     kept = np.flatnonzero(~(idle | unsound))
 
     # Either alone does worse: the pull favours edges, and the error favours what is large.
     score = statistics.pull * statistics.error / visits
     count = int(np.clip(budget - len(kept), 0, _MAX_GROWTH * seen[kept].sum()))
-    parents = kept[np.argsort(-score[kept], kind="stable")[:count]]
+    parents = kept[_highest(score[kept], count)]
     first, second = _doubled(gaussians[parents], painted[parents] < _CLONE_PIXELS)
 
     population.backend.update(changed, gaussians[changed])
-    population.backend.update(parents, first)
     if not count and len(kept) > _TIDY * len(gaussians) and not unsound.any():
         return
-    population.append(second, population.owners[parents])
-    rows = np.concatenate([kept, len(gaussians) + np.arange(count)])
-    population.keep(rows[_spatial_order(np.concatenate([gaussians.means[kept], second.means]))])
+    population.duplicate(parents)
+    children = len(gaussians) + np.arange(count)
+    population.backend.update(np.r_[parents, children], Gaussians.concatenate([first, second]))
+    order = _spatial_order(np.concatenate([gaussians.means[kept], second.means]))
+    population.keep(np.r_[kept, children][order])
 
 
 def shed(population: Population, count: int, outlook: Outlook) -> None:
     """Drops the Gaussians that look faintest from the walk, so that `count` are left."""
-    gaussians = population.backend.snapshot()
-    distances = np.linalg.norm(gaussians.means - outlook.nearest(gaussians.means), axis=1)
-    area = np.exp(np.sort(gaussians.log_scales, axis=1)[:, 1:].sum(axis=1))
-    worth = gaussians.opacities * area / (distances**2 + 1e-12)
-    population.keep(np.sort(np.argsort(-worth, kind="stable")[:count]))
+    gaussians = population.backend.snapshot(degree=0)
+    area = np.exp(gaussians.log_scales.sum(axis=1) - gaussians.log_scales.min(axis=1))
+    worth = gaussians.opacities * area / (np.sum(outlook.offsets(gaussians.means) ** 2, axis=1) + 1e-12)
+    population.keep(_highest(worth, count))
+
+
+def _highest(scores: Floats, count: int) -> Ints:
+    """The indices of the highest scores, in their own order."""
+    return np.sort(np.argpartition(-scores, min(count, len(scores)) - 1)[:count])
 
 
 def _doubled(parents: Gaussians, cloned: Mask) -> tuple[Gaussians, Gaussians]:
@@ -67,5 +71,7 @@ def _doubled(parents: Gaussians, cloned: Mask) -> tuple[Gaussians, Gaussians]:
 
 def _spatial_order(points: Floats) -> Ints:
     """Neighbours in space become neighbours in memory, so that a step touches only the memory that is in view."""
-    order: Ints = KDTree(points, leafsize=16, balanced_tree=False, compact_nodes=False).indices
-    return order
+    axes = np.ascontiguousarray(points.T)
+    axes -= axes.min(axis=1, initial=np.inf, keepdims=True)
+    x, y, z = _SPREAD_BITS.take((axes / axes.max(initial=1e-20) * (len(_SPREAD_BITS) - 1)).astype(np.intp))
+    return np.argsort(x << 2 | y << 1 | z)  # along a Z-order curve

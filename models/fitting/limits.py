@@ -1,7 +1,7 @@
 """Shapes and places that fit the photos, but spoil every other view."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from math import log
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,7 +15,7 @@ _MAX_LENGTH = 15  # of the longest axis over the second: more is a needle
 _MAX_ANGLE = 0.2  # of a scale over the distance from the walk: more is fog
 _MAX_DISTANCE = 100  # typical depths: the sky is drawn here, where it shows no parallax and every format can hold it
 _CLEARANCE = 0.25  # of the distance to the nearest things that were tracked
-_SAMPLE = 32
+_SAMPLE, _CACHED_POINTS = 32, 4096
 
 
 class Outlook:
@@ -29,28 +29,34 @@ class Outlook:
         self._walk = KDTree([keyframe.world_from_camera[:3, 3] for keyframe in keyframes])
         nearest = [keyframe.anchor_depths.min() for keyframe in sample if len(keyframe.anchor_depths)]
         self._clearance = _CLEARANCE * float(np.quantile(nearest or [0], 0.25))
+        self._gap = float(np.linalg.norm(self.offsets(self._walk.data), axis=1).max())
 
-    def nearest(self, points: Floats) -> Floats:
-        """For each point, roughly the nearest camera."""
-        nearest: Floats = self._sample[np.argmax(points @ self._sample.T - np.sum(self._sample**2, axis=1) / 2, axis=1)]
-        return nearest
+    def offsets(self, points: Floats) -> Floats:
+        """Of each point from roughly the nearest camera."""
+        halves, nearest = np.sum(self._sample**2, axis=1) / 2, np.empty(len(points), np.intp)
+        for start in range(0, len(points), _CACHED_POINTS):
+            part = slice(start, start + _CACHED_POINTS)
+            np.argmax(points[part] @ self._sample.T - halves, axis=1, out=nearest[part])
+        offsets: Floats = points - self._sample.take(nearest, axis=0)
+        return offsets
 
-    def in_the_way(self, points: Floats) -> Mask:
-        """Floaters: nothing real lies where the phone itself went."""
-        near: Mask = np.isfinite(self._walk.query(points, distance_upper_bound=self._clearance)[0])
+    def in_the_way(self, points: Floats, distances: Floats) -> Mask:
+        """Floaters: nothing real lies where the phone itself went. `distances` are the lengths of their offsets."""
+        near = distances < self._clearance + self._gap
+        near[near] = np.isfinite(self._walk.query(points[near], distance_upper_bound=self._clearance)[0])
         return near
 
 
-def tamed(gaussians: Gaussians, outlook: Outlook) -> tuple[Gaussians, Ints]:
-    """Them all within the limits, and the rows that this changed."""
-    cameras = outlook.nearest(gaussians.means)
-    offsets = gaussians.means - cameras
-    distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))[:, None] + 1e-9
-    nearer = np.minimum(1, _MAX_DISTANCE * outlook.depth / distances)
-    a, b, c = gaussians.log_scales.T
-    second = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))[:, None]
-    longest = np.minimum(second + np.log(_MAX_LENGTH, dtype=np.float32), np.log(_MAX_ANGLE * distances))
-    log_scales = np.minimum(gaussians.log_scales, longest) + np.log(nearer)
-    means = np.where(nearer < 1, cameras + nearer * offsets, gaussians.means)
-    changed = np.flatnonzero(np.any(log_scales != gaussians.log_scales, axis=1))
-    return replace(gaussians, means=means, log_scales=log_scales), changed
+def tame(gaussians: Gaussians, outlook: Outlook) -> tuple[Ints, Mask]:
+    """Brings them within the limits, in place. Gives the rows that it changed, and those that are past mending."""
+    offsets = outlook.offsets(gaussians.means)
+    distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) + 1e-9
+    a, b, c = np.ascontiguousarray(gaussians.log_scales.T)
+    low, high = np.minimum(a, b), np.maximum(a, b)
+    longest = np.minimum(np.maximum(low, np.minimum(high, c)) + log(_MAX_LENGTH), np.log(_MAX_ANGLE * distances))
+    farthest = _MAX_DISTANCE * outlook.depth
+    changed = np.flatnonzero((np.maximum(high, c) > longest) | (distances > farthest))
+    nearer = np.minimum(1, farthest / distances[changed, None])
+    gaussians.log_scales[changed] = np.minimum(gaussians.log_scales[changed], longest[changed, None]) + np.log(nearer)
+    gaussians.means[changed] -= (1 - nearer) * offsets[changed]
+    return changed, ~np.isfinite(distances + a + b + c) | outlook.in_the_way(gaussians.means, distances)

@@ -24,9 +24,11 @@ class Population:
 
     def append(self, gaussians: Gaussians, owners: Ints | int = NOBODY) -> None:
         self.backend.append(gaussians)
-        self.ids = np.concatenate([self.ids, self._next_id + np.arange(len(gaussians))])
-        self.owners = np.concatenate([self.owners, np.broadcast_to(owners, len(gaussians))])
-        self._next_id += len(gaussians)
+        self._name(np.broadcast_to(owners, len(gaussians)))
+
+    def duplicate(self, rows: Ints) -> None:
+        self.backend.duplicate(rows)
+        self._name(self.owners[rows])
 
     def keep(self, rows: Ints) -> None:
         self.backend.keep(rows)
@@ -48,3 +50,9 @@ class Population:
         before = self.backend.snapshot(rows)
         spans = zip(owners, starts, [*starts[1:], len(rows)], strict=True)
         self.backend.update(rows, Gaussians.concatenate([before[a:b].transformed(moves[key]) for key, a, b in spans]))
+
+    def _name(self, owners: Ints) -> None:
+        """Gives ids to the rows that were just added."""
+        self.ids = np.concatenate([self.ids, self._next_id + np.arange(len(owners))])
+        self.owners = np.concatenate([self.owners, owners])
+        self._next_id += len(owners)

@@ -188,6 +188,22 @@ def check_rows_keep_their_values_and_moments(make):
     assert psnr(backend.render(camera, POSE).colour, holding(make, expected).render(camera, POSE).colour) > 90
 
 
+def check_copies_and_updates_leave_the_harmonics_in_place(make):
+    camera, gaussians, plain, rows = Camera(64, 48, 60), scene(37, 2), scene(2, 0, seed=1), np.array([36, 2, 17])
+    backend = holding(make, gaussians)
+    backend.add_view(0, random_view(camera))
+    backend.step(Step(0, camera, POSE, NEUTRAL, STILL))
+    backend.duplicate(rows)
+    backend.update(np.array([38, 5]), plain)
+
+    expected = Gaussians.concatenate([gaussians, gaussians[rows]])
+    for name, array in vars(expected.with_degree(0)).items():
+        array[[38, 5]] = getattr(plain, name)
+    for degree in range(4):
+        np.testing.assert_equal(asdict(backend.snapshot(degree=degree)), asdict(expected.with_degree(min(degree, 2))))
+    assert backend.momentum().means[rows].any() and not backend.momentum().means[37:].any()
+
+
 def check_nothing_in_view(make):
     camera, backend = Camera(40, 30, 40), make()
     backend.add_view(0, random_view(camera))

@@ -5,12 +5,16 @@ arrays of the right type, and leave what they do not compute unwritten: here it 
 """
 
 import sys
+from dataclasses import replace
 from functools import wraps
+from types import SimpleNamespace
 
 import torch
 from gsplat.cuda import _torch_impl as reference
+from triton.runtime.interpreter import interpreter_builder
 
-CameraModelType = PINHOLE = "pinhole"
+PINHOLE = "pinhole"
+CameraModelType = SimpleNamespace(PINHOLE=PINHOLE)
 CHANNELS = (1, 2, 3, 4, 5, 8)
 running = []  # the kernel that is under way, if any
 
@@ -18,6 +22,9 @@ running = []  # the kernel that is under way, if any
 def install():
     """gsplat looks for this name before it compiles anything."""
     sys.modules["gsplat.csrc"] = sys.modules[__name__]
+    # On arrays this small, threads and the interpreter's checks of every sum cost more than the work.
+    torch.set_num_threads(1)
+    interpreter_builder.options = replace(interpreter_builder.options, sanitize_overflow=False)
 
 
 def kernel(function):
@@ -60,7 +67,7 @@ def projection_ewa_3dgs_fused_fwd(
     assert covars is None and len(viewmats) == 1 and not clip and not blur
     radii, *found = project(means, quats, scales, viewmats, intrinsics, width, height, eps2d, near, far)
     if opacities is not None:
-        radii[0, opacities < 1 / 255] = 0
+        radii[0, opacities.view(-1) < 1 / 255] = 0
     for each in found:
         each[(radii <= 0).any(-1)] = torch.nan
     return radii, *(each.contiguous() for each in found), None

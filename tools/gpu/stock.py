@@ -1,6 +1,6 @@
 """The rival: gsplat's `rasterization` and `DefaultStrategy` from sparse points, at the usual 3DGS step sizes.
 
-It borrows our SSIM. gsplat's examples take theirs from another CUDA extension, which is faster.
+It borrows our fused loss. gsplat's examples take their SSIM from another CUDA extension.
 """
 
 import gsplat
@@ -12,8 +12,8 @@ from scipy.special import logit
 from ...capture.arrays import Floats
 from ...capture.geometry import invert
 from ...capture.keyframe import Keyframe
-from ...models.backends.cuda.loss import Comparer
-from ...models.backends.cuda.memory import fetch, on_host
+from ...models.backends.cuda import loss
+from ...models.backends.cuda.memory import fetch, on_host, send
 from ...models.backends.cuda.splats import intrinsics
 from ...models.fitting.undistort import pinhole_for, undistorted
 from ...models.gaussians import Gaussians
@@ -30,7 +30,7 @@ def fit(keyframes: list[Keyframe], device: str, steps: int = STEPS) -> Gaussians
     pace, camera = steps / STEPS, pinhole_for(keyframes[0].camera)
     photos = [torch.tensor(undistorted(each.frame.image, each, camera), device=device) for each in keyframes]
     poses = on_host([invert(each.world_from_camera) for each in keyframes]).to(device)
-    lens, compare = on_host(intrinsics(camera)[None]).to(device), Comparer(torch.device(device))
+    lens, exposure, sums = send(torch.device(device), intrinsics(camera)[None], [1, 1, 1, 0, 0, 0], np.zeros(loss.SUMS))
     eyes = np.array([each.world_from_camera[:3, 3] for each in keyframes])
     extent = 1.1 * float(np.linalg.norm(eyes - eyes.mean(axis=0), axis=1).max())
 
@@ -59,9 +59,7 @@ def fit(keyframes: list[Keyframe], device: str, steps: int = STEPS) -> Gaussians
             packed=False,
         )
         strategy.step_pre_backward(splats, optimisers, state, step, found)
-        photo, weight = (photos[view].permute(2, 0, 1) / 255).split(3)
-        picture = pictures.squeeze(0).permute(2, 0, 1) * weight
-        picture.backward(compare(picture.detach(), photo * weight).gradient / picture.numel())
+        pictures.backward(loss.compare(pictures.detach()[0], photos[view], exposure, sums)[None])
         for optimiser in optimisers.values():
             optimiser.step()
             optimiser.zero_grad()

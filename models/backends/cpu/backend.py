@@ -13,7 +13,7 @@ from ....capture.arrays import Floats, Ints, Picture, Pose
 from ....capture.camera import Camera
 from ....capture.geometry import invert
 from ...gaussians import Gaussians
-from ...harmonics import DC
+from ...harmonics import DC, MAX_DEGREE
 from ..base import Render, Statistics, Step, View, ViewGradient
 from . import blending, descent, loss, unblending
 from . import layout as at
@@ -123,14 +123,17 @@ class CpuBackend:
     def append(self, gaussians: Gaussians) -> None:
         self._store.append(gaussians)
 
+    def duplicate(self, rows: Ints) -> None:
+        self.append(self.snapshot(rows))
+
     def update(self, rows: Ints, gaussians: Gaussians) -> None:
         self._store.update(rows, gaussians)
 
     def keep(self, rows: Ints) -> None:
         self._store.keep(rows)
 
-    def snapshot(self, rows: Ints | None = None) -> Gaussians:
-        return self._store.gaussians(rows)
+    def snapshot(self, rows: Ints | None = None, degree: int = MAX_DEGREE) -> Gaussians:
+        return self._store.gaussians(rows, degree)
 
     def momentum(self) -> Gaussians:
         return self._store.first_moments()

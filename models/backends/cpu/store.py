@@ -1,11 +1,13 @@
 """The Gaussians, their moments and their statistics, in groups of 16."""
 
 import numpy as np
+from numba import prange
 
 from ....capture.arrays import Floats, Ints
 from ...gaussians import Gaussians
+from ...harmonics import coefficient_count
 from . import layout as at
-from .compiler import kernel
+from .compiler import kernel, parallel_kernel
 from .lanes import WIDTH
 from .projection import enclose_groups
 
@@ -15,10 +17,10 @@ _FIELD_STARTS = [offset // WIDTH for offset in (at.LOG_SCALE, at.QUATERNION, at.
 
 
 @kernel
-def _read_rows(grouped: Floats, rows: Ints) -> Floats:
-    table = np.empty((len(rows), grouped.shape[1]), np.float32)
+def _read_rows(grouped: Floats, rows: Ints, fields: int) -> Floats:
+    table = np.empty((len(rows), fields), np.float32)
     for i, row in enumerate(rows):
-        for field in range(grouped.shape[1]):
+        for field in range(fields):
             table[i, field] = grouped[row >> 4, field, row & 15]
     return table
 
@@ -30,16 +32,21 @@ def _write_rows(grouped: Floats, rows: Ints, table: Floats) -> None:
             grouped[row >> 4, field, row & 15] = table[i, field]
 
 
-@kernel
+@parallel_kernel
 def _gather_rows(source: Floats, rows: Ints, target: Floats) -> None:
-    for i, row in enumerate(rows):
+    for i in prange(len(rows)):
+        group, lane, row = i >> 4, i & 15, rows[i]
         for field in range(source.shape[1]):
-            target[i >> 4, field, i & 15] = source[row >> 4, field, row & 15]
+            target[group, field, lane] = source[row >> 4, field, row & 15]
 
 
 def _as_gaussians(table: Floats) -> Gaussians:
     means, log_scales, quaternions, opacity, sh = np.split(table, _FIELD_STARTS, axis=1)
     return Gaussians(means, log_scales, quaternions, opacity[:, 0], sh.reshape(len(table), sh.shape[1] // 3, 3))
+
+
+def _fields(degree: int) -> int:
+    return at.SH // WIDTH + 3 * coefficient_count(degree)
 
 
 def _indices(rows: Ints) -> Ints:
@@ -61,10 +68,10 @@ class Store:
         rows = np.arange(self.count, self.count + len(gaussians))
         self.degree = max(self.degree, gaussians.degree)
         self._resize(self.count + len(gaussians))
-        self.update(rows, gaussians)
+        self.update(rows, gaussians.with_degree(self.degree))
 
     def update(self, rows: Ints, gaussians: Gaussians) -> None:
-        g = gaussians.with_degree(self.degree)
+        g = gaussians.with_degree(min(self.degree, gaussians.degree))
         sh = g.sh.reshape(len(g), 3 * g.sh.shape[1])
         table = np.concatenate([g.means, g.log_scales, g.quaternions, g.opacity_logits[:, None], sh], axis=1)
         _write_rows(self.values, _indices(rows), np.ascontiguousarray(table))
@@ -82,11 +89,12 @@ class Store:
         self._resize(len(rows))
         self._enclose(np.arange(len(self.spheres)))
 
-    def gaussians(self, rows: Ints | None = None) -> Gaussians:
-        return _as_gaussians(_read_rows(self.values, np.arange(self.count) if rows is None else _indices(rows)))
+    def gaussians(self, rows: Ints | None, degree: int) -> Gaussians:
+        rows = np.arange(self.count) if rows is None else _indices(rows)
+        return _as_gaussians(_read_rows(self.values, rows, _fields(min(degree, self.degree))))
 
     def first_moments(self) -> Gaussians:
-        return _as_gaussians(_read_rows(self.moments, np.arange(self.count))[:, : at.ADAM_FIELDS])
+        return _as_gaussians(_read_rows(self.moments, np.arange(self.count), at.ADAM_FIELDS))
 
     def take_statistics(self) -> Floats:
         """(fields, count)."""
@@ -106,7 +114,7 @@ class Store:
             new[: len(self.spheres), : old.shape[1]] = old[: len(self.spheres)]
             return new
 
-        self.values = grown(self.values, at.SH // WIDTH + 3 * (self.degree + 1) ** 2)
+        self.values = grown(self.values, _fields(self.degree))
         self.moments = grown(self.moments, at.MOMENT_FIELDS)
         self.statistics = grown(self.statistics, at.STATISTICS_FIELDS)
         self.spheres = np.pad(self.spheres[:groups], ((0, max(0, groups - len(self.spheres))), (0, 0)))

@@ -1,69 +1,159 @@
-"""L1 + SSIM and its gradient, written out: autograd would launch three times the kernels."""
+"""L1 + SSIM and its gradient, in five kernels.
 
-from typing import NamedTuple
+SSIM is taken in terms of the pictures' sum and difference. Its two factors then have one form,
+(S - D + 2C) / (S + D + 2C), where S and D are the squared local means of the sum and the difference for one factor,
+and their local variances for the other. That leaves four planes to blur on the way in, and three on the way back.
+"""
 
 import numpy as np
 import torch
+import triton.language as tl
 from torch import Tensor
-from torch.nn.functional import conv2d
 
 from ..base import SSIM_C1, SSIM_C2, SSIM_RADIUS, SSIM_SHARE, SSIM_SIGMA
-from .memory import on_host
+from .compiler import Array, Block, Count, constant, inline, items, kernel, sign
 
-_MOST_PLANES = 12
+# The channels of a step, after red, green and blue. The first two are black, so they move nothing, and the gradient
+# of a Gaussian's colour in them is the sum of what we put in their pixels, weighted by how much it painted each.
+PAINTED, ERROR, DEPTH = (constant(channel) for channel in (3, 4, 5))
+CHANNELS, CHANNELS_WITH_DEPTH = 5, 8  # gsplat has no kernel for 6
+# What `compare` adds up: absolute errors, SSIM, and the gradients for gain and offset.
+_ERRORS, _SIMILARITY, _FOR_GAIN, _FOR_OFFSET = (constant(place) for place in (0, 1, 2, 5))
+SUMS = 8
+
+_BELL = np.exp(-0.5 * (np.arange(-SSIM_RADIUS, SSIM_RADIUS + 1) / SSIM_SIGMA) ** 2)
+_WINDOW = constant(tuple((_BELL / _BELL.sum()).tolist()))
+_RADIUS, _SHARE, _C1, _C2 = (constant(value) for value in (SSIM_RADIUS, SSIM_SHARE, SSIM_C1, SSIM_C2))
 
 
-class Comparison(NamedTuple):
-    errors: Tensor  # (3, H, W), absolute
-    similarity: Tensor  # (3, H, W): SSIM
-    gradient: Tensor  # (3, H, W): of the loss summed over pixels and channels, for the first picture
+def compare(
+    picture: Tensor, photo: Tensor, exposure: Tensor, sums: Tensor, prior: Tensor | None = None, weight: float = 0.0
+) -> Tensor:
+    """The loss's gradient for a picture (H, W, C), against a view's photo. `prior` (2, H, W) counts by `weight`."""
+    height, width, channels = picture.shape
+    count, row = 3 * height * width, 3 * width
+    gradient = torch.empty_like(picture)
+    pair, slopes, across = (picture.new_empty((planes, count)) for planes in (4, 3, 4))  # each plane is (H, W, 3)
+    prior = picture if prior is None else prior  # unread, without a depth channel
+    _pair(height * width, picture, channels, photo, exposure, prior, float(weight), pair, gradient, sums)
+    _blur_across(4 * count, pair, row, across)
+    _slopes(count, across, row, slopes, sums)
+    _blur_across(3 * count, slopes, row, across)
+    _gradient(count, across, row, pair, picture, channels, photo, exposure, gradient, sums)
+    return gradient
 
 
 def loss_from(mean_error: float, mean_similarity: float) -> float:
     return (1 - SSIM_SHARE) * mean_error + SSIM_SHARE * (1 - mean_similarity)
 
 
-class Comparer:
-    """SSIM in terms of the pictures' sum and difference.
+@kernel(128)
+def _pair(
+    pixels: Count,
+    picture: Array,
+    channels: Count,
+    photo: Array,
+    exposure: Array,
+    prior: Array,
+    depth_weight: Block,
+    pair: Array,
+    gradient: Array,
+    sums: Array,
+    BLOCK: tl.constexpr,
+) -> None:
+    """Writes the sum, the difference and their squares, and the gradient's channels after blue."""
+    pixel, channel = items(BLOCK)[:, None], tl.arange(0, 8)[None, :]
+    inside = pixel < pixels
+    present, is_colour = inside & (channel < channels), inside & (channel < 3)
+    drawn = tl.load(picture + pixel * channels + channel, present, 0.0)
+    weight = tl.load(photo + 4 * pixel + 3, inside, 0).to(tl.float32) / 255
+    exposed = drawn * tl.load(exposure + channel, channel < 3, 0.0) + tl.load(exposure + 3 + channel, channel < 3, 0.0)
+    wanted = tl.load(photo + 4 * pixel + channel, is_colour, 0).to(tl.float32) / 255
+    total, difference = weight * (exposed + wanted), weight * (exposed - wanted)
+    place, plane = pair + 3 * pixel + channel, 3 * pixels
+    tl.store(place, total, is_colour)
+    tl.store(place + plane, difference, is_colour)
+    tl.store(place + 2 * plane, total * total, is_colour)
+    tl.store(place + 3 * plane, difference * difference, is_colour)
 
-    Its two factors then have one form, (S - D + 2C) / (S + D + 2C), where S and D are the squared local means of
-    the sum and the difference for one factor, and their local variances for the other. One kernel serves both.
-    """
+    errors = tl.sum(tl.abs(difference), 1)
+    tl.atomic_add(sums + _ERRORS, tl.sum(errors), sem="relaxed")
+    rest = tl.where(channel == PAINTED, 1.0, tl.where(channel == ERROR, errors[:, None], 0.0))
+    if channels > DEPTH:
+        trust = tl.load(prior + pixels + pixel, inside, 0.0) * (depth_weight / pixels)
+        rest = tl.where(channel == DEPTH, sign(drawn - tl.load(prior + pixel, inside, 0.0)) * trust, rest)
+    tl.store(gradient + pixel * channels + channel, rest, present)
 
-    def __init__(self, device: torch.device) -> None:
-        window = np.exp(-0.5 * (np.arange(-SSIM_RADIUS, SSIM_RADIUS + 1) / SSIM_SIGMA) ** 2)
-        self._windows = on_host(np.tile(window / window.sum(), (_MOST_PLANES, 1))).to(device)
-        self._signs = on_host([1, -1]).view(2, 1, 1, 1).to(device)
-        self._floors = on_host([2 * SSIM_C1, 2 * SSIM_C2]).view(2, 1, 1, 1).to(device)
-        self._one = torch.ones(1, device=device)
 
-    def __call__(self, picture: Tensor, photo: Tensor) -> Comparison:
-        """Both are (3, H, W)."""
-        powers = picture.new_empty((2, 2, *picture.shape))  # (first | second power, sum | difference, 3, H, W)
-        pair = torch.addcmul(picture, self._signs, photo, out=powers[0])
-        torch.square(pair, out=powers[1])
-        means, squares = self._blur(powers)
+@inline
+def _blurred(places: Block, inside: Block, position: Block, length: Count, stride: Count) -> Block:
+    """Along one axis, on which `places` lie at `position` of `length`."""
+    total = tl.zeros(position.shape, tl.float32)
+    for tap in tl.static_range(2 * _RADIUS + 1):
+        shift = (tap - _RADIUS) * stride
+        within = position >= -shift if tap < _RADIUS else position < length - shift
+        total += _WINDOW[tap] * tl.load(places + shift, inside & within, 0.0)
+    return total
 
-        terms = torch.empty_like(powers)  # (factor, sum | difference, 3, H, W)
-        torch.sub(squares, torch.square(means, out=terms[0]), out=terms[1])
-        bottoms = torch.add(terms[:, 0], terms[:, 1]).add_(self._floors)
-        factors = torch.addcdiv(self._one, terms[:, 1], bottoms, value=-2)
-        similarity = factors[0] * factors[1]
 
-        # Minus SSIM's slope for each term. The first factor's two then make way for the one that the means need.
-        slopes = torch.addcmul(similarity, self._signs, factors.flip(0)[:, None], value=-1, out=terms)
-        slopes.div_(bottoms[:, None])
-        slopes[0].sub_(slopes[1]).mul_(means)
-        slopes[0, 1].add_(slopes[0, 0])
-        for_mean, for_sum, for_difference = self._blur(slopes.flatten(0, 1)[1:])
-        half = for_mean.addcmul_(pair[0], for_sum).addcmul_(pair[1], for_difference)
-        gradient = half.mul_(2 * SSIM_SHARE).add_(pair[1].sign(), alpha=1 - SSIM_SHARE)
-        return Comparison(pair[1].abs(), similarity, gradient)
+@kernel(512)
+def _blur_across(count: Count, planes: Array, row: Count, across: Array, BLOCK: tl.constexpr) -> None:
+    i = items(BLOCK)
+    tl.store(across + i, _blurred(planes + i, i < count, i % row, row, 3), i < count)
 
-    def _blur(self, planes: Tensor) -> Tensor:
-        """As a depthwise convolution, which torch keeps from cuDNN: its TF32 is too coarse for variances."""
-        flat = planes.view(1, -1, *planes.shape[-2:])
-        count = flat.shape[1]
-        flat = conv2d(flat, self._windows[:count].view(count, 1, 1, -1), padding=(0, SSIM_RADIUS), groups=count)
-        flat = conv2d(flat, self._windows[:count].view(count, 1, -1, 1), padding=(SSIM_RADIUS, 0), groups=count)
-        return flat.view(planes.shape)
+
+@kernel(512)
+def _slopes(count: Count, across: Array, row: Count, slopes: Array, sums: Array, BLOCK: tl.constexpr) -> None:
+    """Writes minus SSIM's slopes: for the two means together, and for the mean square of the sum and the difference."""
+    i = items(BLOCK)
+    inside = i < count
+    total = _blurred(across + i, inside, i, count, row)
+    difference = _blurred(across + count + i, inside, i, count, row)
+    total_variance = _blurred(across + 2 * count + i, inside, i, count, row) - total * total
+    difference_variance = _blurred(across + 3 * count + i, inside, i, count, row) - difference * difference
+
+    per_means = 1 / (total * total + difference * difference + 2 * _C1)
+    per_variances = 1 / (total_variance + difference_variance + 2 * _C2)
+    of_means, of_variances = 1 - 2 * difference * difference * per_means, 1 - 2 * difference_variance * per_variances
+    similarity = of_means * of_variances
+    tl.atomic_add(sums + _SIMILARITY, tl.sum(tl.where(inside, similarity, 0.0)), sem="relaxed")
+
+    for_total, for_difference = (similarity - of_means) * per_variances, (similarity + of_means) * per_variances
+    for_means = ((similarity - of_variances) * per_means - for_total) * total
+    for_means += ((similarity + of_variances) * per_means - for_difference) * difference
+    tl.store(slopes + i, for_means, inside)
+    tl.store(slopes + count + i, for_total, inside)
+    tl.store(slopes + 2 * count + i, for_difference, inside)
+
+
+@kernel(1024)
+def _gradient(
+    count: Count,
+    across: Array,
+    row: Count,
+    pair: Array,
+    picture: Array,
+    channels: Count,
+    photo: Array,
+    exposure: Array,
+    gradient: Array,
+    sums: Array,
+    BLOCK: tl.constexpr,
+) -> None:
+    """Writes the gradient's red, green and blue."""
+    i = items(BLOCK)
+    inside, pixel, channel = i < count, i // 3, i % 3
+    total, difference = tl.load(pair + i, inside, 0.0), tl.load(pair + count + i, inside, 0.0)
+    half = _blurred(across + i, inside, i, count, row)
+    half += total * _blurred(across + count + i, inside, i, count, row)
+    half += difference * _blurred(across + 2 * count + i, inside, i, count, row)
+    weight = tl.load(photo + 4 * pixel + 3, inside, 0).to(tl.float32) / 255
+    for_exposed = (2 * _SHARE * half + (1 - _SHARE) * sign(difference)) * weight / count
+
+    place = pixel * channels + channel
+    tl.store(gradient + place, for_exposed * tl.load(exposure + channel), inside)
+    drawn = tl.load(picture + place, inside, 0.0)
+    for each in tl.static_range(3):
+        own = tl.where(channel == each, for_exposed, 0.0)
+        tl.atomic_add(sums + _FOR_GAIN + each, tl.sum(own * drawn), sem="relaxed")
+        tl.atomic_add(sums + _FOR_OFFSET + each, tl.sum(own), sem="relaxed")

@@ -33,7 +33,7 @@ def mend_by_pip(arguments: str = "'walksplat[gpu]'") -> str:
 
 def problems() -> Iterator[str]:
     """Each is a sentence and a command. The first is the one to mend first."""
-    if missing := [name for name in ("torch", "gsplat") if not find_spec(name)]:
+    if missing := [name for name in ("torch", "triton", "gsplat") if not find_spec(name)]:
         yield f"The gpu extra is not installed (no {' or '.join(missing)}). {mend_by_pip()}"
         return
     try:
@@ -49,7 +49,8 @@ def problems() -> Iterator[str]:
         yield f"gsplat is {gsplat.__version__}, not {GSPLAT_VERSION}. {mend_by_pip()}"
     yield from _driver_problems()
     if not find_spec("gsplat.csrc"):  # which a wheel that is already compiled has
-        yield from _compiler_problems(torch.version.cuda)
+        yield from _nvcc_problems(torch.version.cuda)
+    yield from _compiler_problems()
 
 
 def _driver_problems() -> Iterator[str]:
@@ -70,7 +71,7 @@ def _driver_problems() -> Iterator[str]:
             yield f"The driver does not start CUDA {torch.version.cuda}: {brief(error)}. {mend(command, on_jetson)}"
 
 
-def _compiler_problems(cuda_version: str) -> Iterator[str]:
+def _nvcc_problems(cuda_version: str) -> Iterator[str]:
     from torch.utils.cpp_extension import CUDA_HOME
 
     major, minor = cuda_version.split(".")[:2]
@@ -82,11 +83,15 @@ def _compiler_problems(cuda_version: str) -> Iterator[str]:
         said = subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout
         if (found := re.findall(r"release (\d+)", said)) and found != [major]:
             yield f"{nvcc} is of CUDA {found[0]}, but torch is built for CUDA {major}. {install}"
+
+
+def _compiler_problems() -> Iterator[str]:
+    """Triton builds its launchers with these, so even a gsplat that is already compiled does not spare them."""
     if not shutil.which(os.environ.get("CXX", "c++")):
-        yield "There is no C++ compiler for gsplat's kernels. To mend it: sudo apt install g++"
+        yield "There is no C++ compiler for the GPU's kernels. To mend it: sudo apt install g++"
     if not Path(sysconfig.get_path("include"), "Python.h").exists():
         package = f"python{sysconfig.get_python_version()}-dev"
-        yield f"Python's headers are missing, and gsplat's kernels need them. To mend it: sudo apt install {package}"
+        yield f"Python's headers are missing, and the GPU's kernels need them. To mend it: sudo apt install {package}"
 
 
 def load_kernels() -> None:

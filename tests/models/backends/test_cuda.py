@@ -1,7 +1,12 @@
 """The CUDA back end on the CPU: all of our code and of gsplat's Python, over a stand-in for gsplat's kernels."""
 
 import inspect
+import json
+import os
 import re
+import subprocess
+import sys
+import traceback
 import weakref
 from contextlib import nullcontext
 from dataclasses import asdict, replace
@@ -14,6 +19,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+from triton.runtime.interpreter import GridExecutor
+from triton.runtime.jit import mangle_type
 
 from support import plain_gsplat
 from support.backend_suite import CHECKS, NEUTRAL, POSE, STILL, holding, psnr, random_view, scene
@@ -39,24 +46,25 @@ def ready(make=make, degree=2, count=60):
     return backend
 
 
+def within(function):
+    return any(frame.f_code is function.__code__ for frame, _ in traceback.walk_stack(None))
+
+
 class Watching(TorchDispatchMode):
-    """Calls `on_operation` before each of torch's operations that does work, outside gsplat's kernels."""
+    """Calls `on_operation` before each of torch's operations that does work, outside the kernels."""
 
     def __init__(self, on_operation):
         super().__init__()
         self.on_operation = on_operation
 
     def __torch_dispatch__(self, operation, types, arguments=(), named=None):
-        if not plain_gsplat.running and not operation.is_view:
+        if not (plain_gsplat.running or operation.is_view or within(GridExecutor.__call__)):
             self.on_operation(operation, arguments)
         return operation(*arguments, **(named or {}))
 
 
 def allocates(operation):
-    frame = inspect.currentframe()
-    while frame and frame.f_code is not fetch.__code__:  # what that makes is on the host
-        frame = frame.f_back
-    return not operation._schema.is_mutable and not frame
+    return not operation._schema.is_mutable and not within(fetch)  # what that makes is on the host
 
 
 def full_after(allocations):
@@ -106,6 +114,31 @@ def test_the_stand_in_takes_what_the_real_kernels_take():
         assert f'"{name}"' in (source / "ext.cpp").read_text()
 
 
+COMPILE = """
+import json, sys, triton
+from triton.backends.compiler import GPUTarget
+for module, name, types in json.load(sys.stdin):
+    kernel = getattr(__import__(module, fromlist=[name]), name)
+    signature = dict(zip(kernel.compiled.arg_names, [*types, "constexpr"], strict=True))
+    source = triton.compiler.ASTSource(kernel.compiled, signature, {"BLOCK": kernel.block})
+    assert triton.compile(source, GPUTarget("cuda", 87, 32)).asm["cubin"]
+"""
+
+
+def test_every_kernel_compiles_for_an_orin(monkeypatch, tmp_path):
+    started, start = set(), GridExecutor.__call__
+
+    def note(executor, *arguments):
+        started.add((executor.fn.__module__, executor.fn.__name__, tuple(map(mangle_type, arguments[:-1]))))
+        start(executor, *arguments)
+
+    monkeypatch.setattr(GridExecutor, "__call__", note)
+    ready().step(STEP)
+    assert len(started) == 8
+    compiling = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", COMPILE], input=json.dumps(list(started)).encode(), env=compiling, check=True)
+
+
 @pytest.mark.parametrize("depth_weight", [0.0, 0.1])
 def test_a_step_asks_the_device_nothing(depth_weight):
     backend, names = ready(degree=3), []
@@ -116,7 +149,7 @@ def test_a_step_asks_the_device_nothing(depth_weight):
 
     with Watching(note):
         backend.step(replace(STEP, depth_weight=depth_weight))
-    assert "convolution" in names and not {"_to_copy", "linalg_inv_ex", "lift_fresh_copy"} & set(names)
+    assert "cat" in names and not {"_to_copy", "linalg_inv_ex", "lift_fresh_copy"} & set(names)
 
 
 def test_no_tensor_is_made_without_naming_its_device(monkeypatch):
@@ -137,11 +170,12 @@ def test_no_tensor_is_made_without_naming_its_device(monkeypatch):
         assert not disagreements(trial(make), trial(CpuBackend))
 
 
-@pytest.mark.parametrize("verb", ["step", "append", "add_view"])
+@pytest.mark.parametrize("verb", ["step", "append", "duplicate", "add_view"])
 def test_wherever_memory_runs_out_the_rows_stay_as_they_were(verb):
     arguments = {
         "step": [STEP],
         "append": [scene(100, 3, seed=1)],
+        "duplicate": [np.arange(9)],
         "add_view": [0, random_view(CAMERA, seed=2)],
     }[verb]
     for allocations in range(200):
@@ -224,7 +258,7 @@ def test_a_fit_that_outgrows_the_memory_goes_on_with_a_smaller_scene():
 
     class Cramped(CudaBackend):
         def step(self, step):
-            with full_after(30) if len(self) > most else nullcontext():
+            with full_after(10) if len(self) > most else nullcontext():
                 super().step(step)
 
     mapper = Mapper(replace(hardware.cpu(), make_backend=partial(Cramped, "cpu")), 10**6, lambda each: each.frame.image)
