@@ -36,6 +36,7 @@ class Draft:
 
     mapper: Mapper
     trajectory: dict[int, tuple[float, Pose]]
+    rough_poses: bool = False  # the scan broke off, so they may lack the tracker's last adjustment
 
     def stand_upright(self) -> None:
         upright = ground_frame(self.mapper.views.keyframes())
@@ -78,7 +79,7 @@ class Finisher:
         for i, draft in enumerate(drafts):
             before = draft.keyframe_poses()
             progress = self._reported(self._progress(sizes[i]), bounds[i : i + 2], began, drafts[0].mapper)
-            draft.mapper.finish(self.toolkit.recipe, breadths[i], progress)
+            draft.mapper.finish(self.toolkit.recipe, breadths[i], progress, draft.rough_poses)
             yield _segment(draft, before)
 
     def _progress(self, size: float) -> Iterator[float]:

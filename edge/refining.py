@@ -64,4 +64,4 @@ def _draft(folder: ScanFolder, segment: Segment, finisher: Finisher) -> Draft:
                 break
             mapper.add(keyframe, finisher.toolkit.net)
             finisher.listener(Finishing(0.0, None, len(mapper.population)))
-    return Draft(mapper, segment.trajectory)
+    return Draft(mapper, segment.trajectory, rough_poses=segment.gaussians is None)

@@ -100,7 +100,7 @@ class Mapper:
         ]
         return float(np.clip(len(self.population) / max(1.0, float(np.mean(shown))), 1, len(keyframes)))
 
-    def finish(self, plan: Recipe, breadth: float, progress: Iterable[float]) -> None:
+    def finish(self, plan: Recipe, breadth: float, progress: Iterable[float], rough_poses: bool = False) -> None:
         """Takes a step for each value of `progress`, which runs up to 1: the caller decides how fast."""
         self.views.drop_pictures()
         start_count, start, degree = len(self.population), None, 0
@@ -111,7 +111,7 @@ class Mapper:
                 with self._within_memory():
                     self.population.raise_degree(plan.degree)
                     degree = plan.degree
-            self._step(coming, recipe.finishing(now))
+            self._step(coming, recipe.finishing(now, rough_poses))
             if now < recipe.PRUNE_UNTIL and self._steps_in_round >= self._round_steps:
                 budget = np.interp(now, [start, recipe.FULL_COUNT_AT], [start_count, end_count])
                 self._rebalance(budget if now < recipe.GROW_UNTIL else 0)

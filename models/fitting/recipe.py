@@ -27,8 +27,8 @@ class Stage:
     rates: Rates
     coarse: bool  # fit half-size pictures
     depth_weight: float
-    pose_rate: float  # radians, or shares of a view's depth
     exposure_rate: float
+    pose_rate: float  # radians, or shares of a view's depth
 
 
 # When things happen, as shares of the finishing fit.
@@ -37,7 +37,7 @@ RESUME_FROM = 0.55  # where a scene that is already sharp enters the schedule
 _DEPTH_WEIGHT = 0.05
 
 
-def finishing(progress: float) -> Stage:
+def finishing(progress: float, rough_poses: bool = False) -> Stage:
     """`progress` runs from 0 to 1. With so few steps for each Gaussian, rates far above the usual ones pay."""
 
     def fading(first: float, last: float) -> float:
@@ -54,10 +54,11 @@ def finishing(progress: float) -> Stage:
         ),
         coarse=progress < COARSE_UNTIL,
         depth_weight=_DEPTH_WEIGHT * max(0.0, 1 - progress / COARSE_UNTIL),
-        pose_rate=fading(2e-4, 4e-5),
         exposure_rate=fading(8e-3, 1e-3),
+        # Poses that were adjusted all together are better than the pictures' gradients can make them.
+        pose_rate=fading(2e-4, 4e-5) if rough_poses else 0.0,
     )
 
 
-# While frames arrive the scene is on show, so it moves more gently, and the poses are the tracker's to change.
-WALKING = replace(finishing(0.2), depth_weight=_DEPTH_WEIGHT, pose_rate=0.0)
+# While frames arrive the scene is on show, so it moves more gently.
+WALKING = replace(finishing(0.2), depth_weight=_DEPTH_WEIGHT)

@@ -1,7 +1,6 @@
 """Fits a thinned scene again, so that what is left makes up for what went."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,5 +15,5 @@ def refit(gaussians: Gaussians, keyframes: Sequence[Keyframe], steps: int) -> Ga
     """The same rows, at the same degree, from unchanged poses."""
     mapper = Mapper(hardware.cpu(), len(gaussians), lambda keyframe: keyframe.frame.image)
     mapper.resume(keyframes, gaussians)
-    mapper.polish(replace(recipe.finishing(now), pose_rate=0.0) for now in np.linspace(recipe.RESUME_FROM, 1, steps))
+    mapper.polish(recipe.finishing(now) for now in np.linspace(recipe.RESUME_FROM, 1, steps))
     return mapper.backend.snapshot()

@@ -29,12 +29,12 @@ def make_mapper(first_id=0, max_splats=20_000, **changes):
     return Mapper(replace(hardware.cpu(), **changes), max_splats, lambda keyframe: keyframe.frame.image, first_id)
 
 
-def fitted(keyframes, steps=500, mapper=None, net=None):
+def fitted(keyframes, steps=500, mapper=None, net=None, rough_poses=False):
     mapper = mapper or make_mapper()
     for keyframe in keyframes:
         mapper.add(keyframe, net)
         mapper.fit_walking(4)
-    mapper.finish(recipe.BALANCED, mapper.breadth(), np.linspace(0, 1, steps))
+    mapper.finish(recipe.BALANCED, mapper.breadth(), np.linspace(0, 1, steps), rough_poses)
     return mapper
 
 
@@ -136,10 +136,16 @@ def test_what_moved_leaves_no_ghost(keyframes):
 
 def test_a_wrong_pose_is_pulled_back(keyframes):
     truth, nudge = keyframes[8].world_from_camera, make_pose(Rotation.from_rotvec([0, 0.004, 0]).as_matrix(), 0)
-    mapper = fitted([*keyframes[:8], replace(keyframes[8], world_from_camera=truth @ nudge), *keyframes[9:]])
+    given = [*keyframes[:8], replace(keyframes[8], world_from_camera=truth @ nudge), *keyframes[9:]]
+    mapper = fitted(given, rough_poses=True)
     found = mapper.views[keyframes[8].frame.index]
     pixels = TINY.project((keyframes[8].anchors - found.world_from_camera[:3, 3]) @ found.world_from_camera[:3, :3])
     assert np.median(np.linalg.norm(pixels - keyframes[8].anchor_pixels, axis=1)) < 0.5 * 0.004 * TINY.focal
+
+
+def test_adjusted_poses_are_left_alone(keyframes, clean):
+    for given, found in zip(keyframes, clean.views.keyframes(), strict=True):
+        np.testing.assert_array_equal(found.world_from_camera, given.world_from_camera)
 
 
 def test_frames_between_keyframes_follow_them():
