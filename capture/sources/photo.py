@@ -23,6 +23,7 @@ warnings.simplefilter("error", Image.DecompressionBombWarning)
 
 SUFFIXES = {".jpg", ".jpeg", ".heic", ".heif", ".hif", ".avif", ".png", ".webp", ".tif", ".tiff", ".bmp"}
 _FORMATS = ["JPEG", "AVIF", "HEIF", "PNG", "WEBP", "TIFF", "BMP"]  # Pillow's others include ones that run programs
+_JPEG_SIGNATURE = b"\xff\xd8\xff"
 _DRAFT_MARGIN = 2  # the decoder's shrinking is coarser than ours, so it stops this far above the final size
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _PLAUSIBLE_FILM_FOCAL_MM = (8, 600)
@@ -33,7 +34,7 @@ def read_photo(path: Path, long_side: int) -> tuple[Picture, float | None]:
     try:
         with Image.open(path, formats=_FORMATS) as image:
             size = fit_size(*image.size, long_side)
-            check_size(path.name, *image.size, MAX_JPEG_PIXELS)
+            check_size(path.name, *image.size, _most_pixels(path))
             _decode_smaller(image, size[0])
             check_size(path.name, *image.size, MAX_PHOTO_PIXELS)
             image.load()  # a TIFF turns itself upright here
@@ -44,10 +45,16 @@ def read_photo(path: Path, long_side: int) -> tuple[Picture, float | None]:
             small.getexif()[ExifTags.Base.Orientation] = exif.get(ExifTags.Base.Orientation, 1)
             return np.array(ImageOps.exif_transpose(small)), _focal_hint(exif, min(size) / max(size))
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise UserError(f"{path.name} is above the limit of {MAX_JPEG_PIXELS // 10**6} megapixels.") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # each decoder has its own
+        raise UserError(f"{path.name} is above the limit of {_most_pixels(path) // 10**6} megapixels.") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError) as error:  # each decoder has its own
         cause = getattr(error, "strerror", None) or "it is damaged, or not a photo"
         raise UserError(f"{path.name} cannot be decoded: {cause}.") from None
+
+
+def _most_pixels(path: Path) -> int:
+    """By the file's signature, because Pillow refuses a vast photo without naming its format."""
+    with path.open("rb") as file:
+        return MAX_JPEG_PIXELS if file.read(len(_JPEG_SIGNATURE)) == _JPEG_SIGNATURE else MAX_PHOTO_PIXELS
 
 
 def _decode_smaller(image: Image.Image, final_width: int) -> None:

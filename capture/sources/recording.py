@@ -1,5 +1,6 @@
 """A video file as a source of frames."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
@@ -40,15 +41,15 @@ class Recording:
     def frames(self) -> Iterator[Frame]:
         with self._open() as container:
             stream = self._main_stream(container)
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             yield from map_ahead(self._convert, enumerate(self._timed(self._decode(container, stream))), threads=2)
 
     def _convert(self, numbered: tuple[int, tuple[float, VideoFrame]]) -> Frame:
         index, (seconds, frame) = numbered
         return Frame(index, seconds, to_picture(frame, self._long_side, self._pixel_aspect))
 
-    def _open(self) -> InputContainer:
-        options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file", "max_pixels": str(MAX_VIDEO_PIXELS)}
+    def _open(self, **options: str) -> InputContainer:
+        options |= {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file", "max_pixels": str(MAX_VIDEO_PIXELS)}
         try:
             return av.open(str(self._path.resolve()), options=options)
         except av.FFmpegError:
@@ -65,11 +66,19 @@ class Recording:
             raise UserError(f"{self._path} has no video track.")
         if not (streams := [stream for stream in streams if stream.codec_context]):
             raise UserError(f"{self._path} is in a video format that cannot be decoded.")
-        stream = max(streams, key=lambda stream: stream.width * stream.height * max(stream.frames, 1))
-        if stream.width:
-            check_size(str(self._path), stream.width, stream.height, MAX_VIDEO_PIXELS)
+        sizes = {stream.index: _size(stream) for stream in streams}
+        if not all(map(all, sizes.values())):  # A decoder that meets too large a picture wipes the track's size.
+            sizes |= {index: size for index, size in self._stated_sizes().items() if all(size)}
+        stream = max(streams, key=lambda stream: math.prod(sizes[stream.index]) * max(stream.frames, 1))
+        if all(size := sizes[stream.index]):
+            check_size(str(self._path), *size, MAX_VIDEO_PIXELS)
         stream.codec_context.options = {"max_pixels": str(MAX_VIDEO_PIXELS)}
         return stream
+
+    def _stated_sizes(self) -> dict[int, tuple[int, int]]:
+        """Each video track's size as the header gives it, with no decoder allowed to run."""
+        with self._open(codec_whitelist="none") as container:
+            return {stream.index: _size(stream) for stream in container.streams.video if stream.codec_context}
 
     def _decode(self, container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:
         """Every frame that can be decoded. Once they end, `warnings` says what was lost."""
@@ -110,6 +119,10 @@ class Recording:
                 seconds += 1 / self._rate
             last_stamp = stamp
             yield seconds, frame
+
+
+def _size(stream: VideoStream) -> tuple[int, int]:
+    return stream.codec_context.width, stream.codec_context.height
 
 
 def _packets(container: InputContainer) -> Iterator["av.Packet[Any]"]:

@@ -42,7 +42,7 @@ def _as_displayed(picture: Picture, frame: VideoFrame) -> Picture:
     matrix = SideDataContainer(frame).get(Type.DISPLAYMATRIX)  # type: ignore[call-arg]
     if matrix is None:
         return picture
-    (x_from_x, y_from_x, _), (x_from_y, y_from_y, _), _ = np.frombuffer(matrix, np.int32).reshape(3, 3).tolist()
+    x_from_x, y_from_x, _, x_from_y, y_from_y = np.frombuffer(bytes(matrix), np.int32, 5).tolist()
     if abs(x_from_y) > abs(x_from_x):
         picture, x_from_x, y_from_y = picture.swapaxes(0, 1), x_from_y, y_from_x
     return picture[:: -1 if y_from_y < 0 else 1, :: -1 if x_from_x < 0 else 1]

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from fractions import Fraction
 from pathlib import Path
 
 import cv2
@@ -57,21 +56,11 @@ class Walk:
 
     def write_video(self, path: Path) -> None:
         """H.264 as a phone sends it over WebRTC: baseline profile, so no B-frames, with a key frame each second."""
-        import av  # only here, so that walks can be rendered on a machine without it
+        from ..encoding import encode_video  # only here, so that walks can be rendered on a machine without av
 
-        with av.open(str(path), "w") as container:
-            options = {"profile": "baseline", "preset": "veryfast", "crf": "18", "g": str(self.fps)}
-            stream = container.add_stream("libx264", self.fps, options)
-            stream.width, stream.height, stream.pix_fmt = self.camera.width, self.camera.height, "yuv420p"
-            codec = stream.codec_context
-            codec.colorspace, codec.color_primaries = _BT709, _BT709
-            codec.color_trc, codec.color_range = _SRGB_TRANSFER, _LIMITED_RANGE
-            for frame in self._frames_on_all_cores():
-                picture = av.VideoFrame.from_ndarray(frame.image, "rgb24")
-                picture = picture.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
-                picture.pts, picture.time_base = frame.index, Fraction(1, self.fps)
-                container.mux(stream.encode(picture))
-            container.mux(stream.encode())
+        options = {"profile": "baseline", "preset": "veryfast", "crf": "18", "g": str(self.fps)}
+        pictures = (frame.image for frame in self._frames_on_all_cores())
+        encode_video(pictures, self.camera, path, self.fps, "libx264", options)
 
     def _frames_on_all_cores(self) -> Iterator[Frame]:
         with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -29,8 +29,8 @@ def difference(picture, other):
 def add_video_track(container, pictures, codec="libx264", pixels="yuv420p", milliseconds=None, prepare=None, **tags):
     """Returns the track's packets. Pictures are 8 or 16 bit; tags are the codec's colour fields, as H.273 codes."""
     stream = container.add_stream(codec, rate=30, options=LOSSLESS.get(codec, {}))
-    stream.height, stream.width = pictures[0].shape[:2]
-    stream.pix_fmt = pixels
+    stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+    stream.codec_context.pix_fmt = pixels
     stream.codec_context.time_base = Fraction(1, 1000)
     for name, code in tags.items():
         setattr(stream.codec_context, name, code)

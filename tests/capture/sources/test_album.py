@@ -127,7 +127,18 @@ def test_a_vast_photo_is_refused_by_its_header(tmp_path, side):
     save(tmp_path / "a.bmp", blotches())
     whole = (tmp_path / "a.bmp").read_bytes()
     (tmp_path / "a.bmp").write_bytes(whole[:18] + struct.pack("<2i", side, side) + whole[26:])
-    with pytest.raises(UserError, match="above the limit"):
+    with pytest.raises(UserError, match="above the limit of 70 megapixels"):
+        open_input(tmp_path, 640)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("side", [16000, 60000])
+def test_a_vast_jpeg_is_told_its_own_limit(tmp_path, side):
+    save(tmp_path / "a.jpg", blotches())
+    whole = (tmp_path / "a.jpg").read_bytes()
+    at = whole.index(b"\xff\xc0") + 5
+    (tmp_path / "a.jpg").write_bytes(whole[:at] + struct.pack(">2H", side, side) + whole[at + 4 :])
+    with pytest.raises(UserError, match="above the limit of 210 megapixels"):
         open_input(tmp_path, 640)
 
 

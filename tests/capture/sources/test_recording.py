@@ -122,6 +122,16 @@ def test_bad_files_are_refused_with_their_cause(tmp_path):
             open_input(tmp_path / name, 640)
 
 
+@pytest.mark.parametrize("name", ["vast.avi", "vast.mov"])
+def test_a_vast_motion_jpeg_is_refused_for_its_size(tmp_path, name):
+    with av.open(str(tmp_path / name), "w") as container:
+        stream = container.add_stream("mjpeg", rate=30, width=6400, height=6000, pix_fmt="yuvj420p")
+        frame = av.VideoFrame.from_ndarray(np.zeros((9000, 6400), np.uint8), "yuvj420p")
+        container.mux(stream.encode(frame) + stream.encode())
+    with pytest.raises(UserError, match="6400x6000, above the limit of 35 megapixels"):
+        open_input(tmp_path / name, 640)
+
+
 def test_a_title_that_is_not_unicode_does_no_harm(tmp_path):
     path = tmp_path / "a.mp4"
     with av.open(str(path), "w") as container:
