@@ -9,7 +9,7 @@ from . import layout as at
 from .algebra import add_to
 from .binning import SLOT_MASK, SORT_COUNTERS, sort_tile
 from .compiler import claim, inline, parallel_kernel, worker
-from .lanes import WIDTH, any_greater, load, prefetch, store
+from .lanes import PART, PARTS, WIDTH, any_greater, fill_part, larger, load, load_part, prefetch, store
 from .projection import Lens
 from .tiles import alpha_over, blocks_reached, copy_tile, light_up, place, tile_corner
 
@@ -28,16 +28,17 @@ def _blend_splat(splat: Floats, blocks: int, left: np.float32, top: np.float32, 
     while blocks:
         block = trailing_zeros(blocks) & 63
         blocks &= blocks - 1
-        here = block * _BLOCK_FLOATS
-        light = load(state, here + _LIGHT)
-        weight = alpha_over(placed, block)[0] * light
-        store(state, here + _LIGHT, light - weight)
-        add_to(state, here, weight * placed.red)
-        add_to(state, here + WIDTH, weight * placed.green)
-        add_to(state, here + 2 * WIDTH, weight * placed.blue)
-        if with_depth:
-            add_to(state, here + 3 * WIDTH, weight * placed.depth)
-        shown |= any_greater(weight, FAINT) << block
+        most = fill_part(0.0)
+        for part in range(PARTS):
+            here = block * _BLOCK_FLOATS + part * PART
+            light = load_part(state, here + _LIGHT)
+            weight = alpha_over(placed, block, part)[0] * light
+            store(state, here + _LIGHT, light - weight)
+            for channel, value in enumerate((placed.red, placed.green, placed.blue, placed.depth)):
+                if with_depth or channel != at.DEPTH_PLANE:
+                    store(state, here + channel * WIDTH, load_part(state, here + channel * WIDTH) + weight * value)
+            most = larger(most, weight) if part else weight
+        shown |= any_greater(most, FAINT) << block
     return shown
 
 

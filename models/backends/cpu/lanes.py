@@ -1,7 +1,7 @@
 """A value of 16 float32 lanes for Numba, which LLVM lowers to AVX-512, AVX2 or NEON.
 
 Wherever lanes are expected a number will do, and fills them all. Arrays are contiguous, are indexed as if flat, and
-are not checked for bounds.
+are not checked for bounds. Loops that are short of registers work on parts: as many lanes as one register holds.
 """
 
 import operator
@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 Lanes: TypeAlias = Any
 WIDTH = 16
+PART = WIDTH if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 8
+PARTS = WIDTH // PART
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(ir.IntType(32), WIDTH)
@@ -23,40 +26,51 @@ _FAST = ("contract", "nsz", "arcp")
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
-    pass
+    def __init__(self, count: int) -> None:
+        super().__init__(f"float32x{count}")
+        self.count = count
 
 
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, ir.VectorType(ir.FloatType(), kind.count))
 
 
 register_model(_LanesType)(_LanesModel)
-_LANES = _LanesType(name="float32x16")
+_LANES, _PART = _LanesType(WIDTH), _LanesType(PART)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: Iterable[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(_INTS, list(picks)))
+    picks = list(picks)
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(picks))(picks))
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _LANES:
+def _lanes_among(kinds: Iterable[Any], otherwise: Any = _LANES) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, _LanesType)), otherwise)
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Any) -> Any:
+    if kind == lanes:
         return value
     number = context.cast(builder, value, kind, types.float32)
     first = builder.insert_element(ir.Constant(_FLOATS, None), number, ir.IntType(32)(0))
-    return _shuffle(builder, first, first, [0] * WIDTH)
+    return _shuffle(builder, first, first, [0] * lanes.count)
 
 
-def _lanewise(emit: Callable[..., Any], result: Any = _LANES) -> Any:
-    """An intrinsic whose IR is emit(builder, *vectors)."""
+def _lanewise(emit: Callable[..., Any], result: Any = None) -> Any:
+    """An intrinsic whose IR is emit(builder, *vectors). By default its result is as wide as its arguments."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *(_spread(context, builder, *pair) for pair in zip(values, signature.args, strict=True)))
+        lanes, pairs = _lanes_among([*signature.args, result]), zip(values, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, *pair, lanes) for pair in pairs))
+
+    def typed(*kinds: Any) -> Any:
+        return (result or _lanes_among(kinds))(*kinds), generate
 
     typers: dict[int, Callable[..., Any]] = {
-        1: lambda _, a: (result(a), generate),
-        2: lambda _, a, b: (result(a, b), generate),
-        4: lambda _, a, b, c, d: (result(a, b, c, d), generate),
+        1: lambda _, a: typed(a),
+        2: lambda _, a, b: typed(a, b),
+        4: lambda _, a, b, c, d: typed(a, b, c, d),
     }
     return intrinsic(typers[emit.__code__.co_argcount - 1])
 
@@ -70,7 +84,7 @@ def _define_operator(instruction: str, *operators: Any) -> None:
     apply = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FAST))
     for each in operators:
         overload(each, jit_options={"forceinline": True})(
-            lambda a, b: (lambda a, b: apply(a, b)) if _LANES in (a, b) else None
+            lambda a, b: (lambda a, b: apply(a, b)) if _lanes_among((a, b), None) else None
         )
 
 
@@ -94,8 +108,8 @@ def _reduction(name: str, *start: Any) -> Any:
 
 
 def _any_greater(builder: Any, a: Any, b: Any) -> Any:
-    bits = builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(WIDTH))
-    return builder.zext(builder.icmp_unsigned("!=", bits, ir.IntType(WIDTH)(0)), ir.IntType(64))
+    bits = builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(a.type.count))
+    return builder.zext(builder.icmp_unsigned("!=", bits, bits.type(0)), ir.IntType(64))
 
 
 def _times_power_of_two(builder: Any, value: Any, exponent: Any) -> Any:
@@ -118,10 +132,16 @@ def _span_bits(builder: Any, bounds: Any) -> Any:
 
 def _runs(builder: Any, a: Any, b: Any, length: int, parity: int) -> Any:
     """Every other run of lanes from a, then from b."""
-    return _shuffle(builder, a, b, (lane for lane in range(2 * WIDTH) if lane // length % 2 == parity))
+    return _shuffle(builder, a, b, (lane for lane in range(2 * a.type.count) if lane // length % 2 == parity))
 
 
-fill = _lanewise(lambda builder, a: a)
+def _within_quads(builder: Any, a: Any, b: Any, parity: int) -> Any:
+    """In each quad, every other lane from a, then from b. No shuffle is cheaper."""
+    count = a.type.count
+    return _shuffle(builder, a, b, (i // 4 * 4 + i // 2 % 2 * count + i % 2 * 2 + parity for i in range(count)))
+
+
+fill, fill_part = (_lanewise(lambda builder, a: a, lanes) for lanes in (_LANES, _PART))
 sqrt, floor, absolute = _unary("sqrt"), _unary("floor"), _unary("fabs")
 total, largest = _reduction("fadd", ir.FloatType()(-0.0)), _reduction("fmax")
 if_greater = _lanewise(lambda builder, a, b, yes, no: builder.select(builder.fcmp_ordered(">", a, b), yes, no))
@@ -137,15 +157,17 @@ odd_quads = _lanewise(lambda builder, a, b: _runs(builder, a, b, 4, 1))
 
 
 def _totals(typing_context: Any, values: Any) -> Any:
-    """Lane i is the total of the tuple's value i. One tree for all costs a third of separate totals."""
+    """Lane i is the total of the tuple's part i. One tree for all costs a third of separate totals."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def halves(a: Any, b: Any, depth: int) -> list[Any]:
+            return [_within_quads(builder, a, b, i) if depth < 2 else _runs(builder, a, b, 4, i) for i in (0, 1)]
+
         level = cgutils.unpack_tuple(builder, arguments[0])
-        for length in (8, 4, 2, 1):
-            level += [_FLOATS(None)] * (len(level) % 2)
-            pairs = zip(level[::2], level[1::2], strict=True)
-            level = [builder.fadd(_runs(builder, a, b, length, 0), _runs(builder, a, b, length, 1)) for a, b in pairs]
-        return level[0]
+        for depth in range(PART.bit_length() - 1):
+            level += [level[0].type(None)] * (len(level) % 2)
+            level = [builder.fadd(*halves(a, b, depth)) for a, b in zip(level[::2], level[1::2], strict=True)]
+        return _shuffle(builder, level[0], level[-1], range(WIDTH))
 
     return _LANES(values), generate
 
@@ -166,10 +188,18 @@ def _load(typing_context: Any, array: Any, index: Any) -> Any:
     return _LANES(array, types.intp), generate
 
 
+def _load_part(typing_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = context.get_value_type(_PART)
+        return builder.load(_address(context, builder, array, arguments[0], arguments[1], vector), align=4)
+
+    return _PART(array, types.intp), generate
+
+
 def _store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = _spread(context, builder, arguments[2], value)
-        builder.store(vector, _address(context, builder, array, arguments[0], arguments[1]), align=4)
+        vector = _spread(context, builder, arguments[2], value, _lanes_among([value]))
+        builder.store(vector, _address(context, builder, array, arguments[0], arguments[1], vector.type), align=4)
 
     return types.none(array, types.intp, value), generate
 
@@ -197,4 +227,5 @@ def _transpose(typing_context: Any, array: Any, index: Any) -> Any:
     return types.none(array, types.intp), generate
 
 
-totals, load, store, prefetch, transpose = map(intrinsic, (_totals, _load, _store, _prefetch, _transpose))
+load, load_part, store, prefetch = map(intrinsic, (_load, _load_part, _store, _prefetch))
+totals, transpose = map(intrinsic, (_totals, _transpose))

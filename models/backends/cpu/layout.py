@@ -21,11 +21,15 @@ VISITS, PULL, WEIGHT, ERROR = (WIDTH * field for field in range(4))
 STATISTICS_FIELDS = 4
 
 # A splat is a projected Gaussian, in one cache line. At an offset (dx, dy) from its centre (U, V),
-#     s = S_PER_X * (dx - SLOPE * dy),   t = T_PER_Y * dy,   log2(alpha) = LOG_OPACITY - s * s - t * t.
+#     s = S_PER_X * (dx - SLOPE * dy),   t = T_PER_Y * dy,   level = PEAK - s * s - t * t.
 # It ends where s * s + t * t = REACH_SQUARED, and reaches furthest to the right at dy = WIDEST_Y.
-U, V, S_PER_X, SLOPE, T_PER_Y, LOG_OPACITY, RED, GREEN, BLUE, DEPTH, REACH_SQUARED, WIDEST_Y, X_PER_S = range(13)
-UNITS_PER_SIGMA = sqrt(LOG2_E / 2)
-LOG_MIN_ALPHA = log2(MIN_ALPHA)
+U, V, S_PER_X, SLOPE, T_PER_Y, PEAK, RED, GREEN, BLUE, DEPTH, REACH_SQUARED, WIDEST_Y, X_PER_S = range(13)
+# A level is log2(alpha), scaled and shifted so that squaring it four times, and adding one of these each time, gives
+# alpha to within 1e-5. That holds from MIN_ALPHA to 1. All six numbers are a least-squares fit.
+LEVEL_ADDENDS = (0.2132162518, 0.6171206416, -0.3888656716, -0.0016337591)
+LEVEL_PER_OCTAVE, OPAQUE_LEVEL = 0.0668939601, 0.7323028652
+LOWEST_LEVEL = OPAQUE_LEVEL + LEVEL_PER_OCTAVE * log2(MIN_ALPHA)
+UNITS_PER_SIGMA = sqrt(LEVEL_PER_OCTAVE * LOG2_E / 2)
 # The tiles that a group's splats reach, and their depths to sort by, as (groups, 5, 16).
 FIRST_COLUMN, FIRST_ROW, COLUMNS, ROWS, SORT_DEPTH = range(5)
 

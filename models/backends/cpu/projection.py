@@ -127,8 +127,8 @@ def _project_group(group: Floats, pose: Floats, lens: Lens, splats: Floats, boxe
     seen = footprint(group, pose, lens)
     x, y, z = seen.centre
     u, v = x * seen.inverse_z * lens.focal + lens.width / 2, y * seen.inverse_z * lens.focal + lens.height / 2
-    log_opacity = logarithm2(smaller(opacity(group), MAX_ALPHA))
-    reach_squared = log_opacity - at.LOG_MIN_ALPHA
+    peak = at.OPAQUE_LEVEL + at.LEVEL_PER_OCTAVE * logarithm2(smaller(opacity(group), MAX_ALPHA))
+    reach_squared = peak - at.LOWEST_LEVEL
     sigmas = sqrt(larger(reach_squared, 0.0)) * (1 / at.UNITS_PER_SIGMA)
     spread_x = sqrt(dot(seen.across, seen.across) + BLUR)
     first_column, columns = _tile_span(u, sigmas * spread_x, lens.width)
@@ -146,7 +146,7 @@ def _project_group(group: Floats, pose: Floats, lens: Lens, splats: Floats, boxe
     store(splats, at.S_PER_X * WIDTH, at.UNITS_PER_SIGMA / seen.sigma_x)
     store(splats, at.SLOPE * WIDTH, seen.slope)
     store(splats, at.T_PER_Y * WIDTH, at.UNITS_PER_SIGMA / seen.sigma_y)
-    store(splats, at.LOG_OPACITY * WIDTH, log_opacity)
+    store(splats, at.PEAK * WIDTH, peak)
     store(splats, at.RED * WIDTH, larger(red, 0.0))
     store(splats, at.GREEN * WIDTH, larger(green, 0.0))
     store(splats, at.BLUE * WIDTH, larger(blue, 0.0))

@@ -8,11 +8,27 @@ from ....capture.arrays import Floats
 from . import layout as at
 from .algebra import clamp
 from .compiler import inline
-from .lanes import WIDTH, Lanes, even_quads, fill, if_greater, larger, load, odd_quads, smaller, span_bits, sqrt, store
+from .lanes import (
+    PART,
+    WIDTH,
+    Lanes,
+    even_quads,
+    fill_part,
+    if_greater,
+    larger,
+    load,
+    load_part,
+    odd_quads,
+    smaller,
+    span_bits,
+    sqrt,
+    store,
+)
 
-_LANE, _BLOCK = np.arange(WIDTH, dtype=np.float32), np.arange(at.BLOCKS, dtype=np.float32).repeat(WIDTH)
+_LANE, _BLOCK = np.arange(WIDTH, dtype=np.float32), np.arange(at.BLOCKS, dtype=np.float32)
 _PIXEL_X, _PIXEL_Y = _LANE % at.BLOCK + 0.5, _LANE // at.BLOCK + 0.5
 _BLOCK_X, _BLOCK_Y = _BLOCK % 8 * at.BLOCK, _BLOCK // 8 * at.BLOCK
+_PART_Y = _BLOCK_Y + _LANE[::PART, None] // at.BLOCK
 # Lanes 0 to 7 find where a splat ends in each row of blocks, and lanes 8 to 15 where it starts.
 _ROW_TOP, _SIDE = _LANE % 8 * at.BLOCK + 0.5, np.sign(7.5 - _LANE)
 _ROUNDING = np.where(_LANE < 8, at.BLOCK - 0.5, 0.5).astype(np.float32)
@@ -21,12 +37,12 @@ _ROUNDING = np.where(_LANE < 8, at.BLOCK - 0.5, 0.5).astype(np.float32)
 class Splat(NamedTuple):
     """A splat placed in a tile."""
 
-    s: Lanes  # over the tile's first block
+    s: Lanes  # over the first part of the tile's first block
     t: Lanes
     s_per_x: Lanes
     s_per_y: Lanes
     t_per_y: Lanes
-    log_opacity: Lanes
+    peak: Lanes
     red: Lanes
     green: Lanes
     blue: Lanes
@@ -35,8 +51,8 @@ class Splat(NamedTuple):
 
 @inline
 def place(splat: Floats, left: np.float32, top: np.float32) -> Splat:
-    dx, dy = load(_PIXEL_X, 0) + (left - splat[at.U]), load(_PIXEL_Y, 0) + (top - splat[at.V])
-    s_per_x, t_per_y = fill(splat[at.S_PER_X]), fill(splat[at.T_PER_Y])
+    dx, dy = load_part(_PIXEL_X, 0) + (left - splat[at.U]), load_part(_PIXEL_Y, 0) + (top - splat[at.V])
+    s_per_x, t_per_y = fill_part(splat[at.S_PER_X]), fill_part(splat[at.T_PER_Y])
     s_per_y = 0.0 - s_per_x * splat[at.SLOPE]
     return Splat(
         s_per_x * dx + s_per_y * dy,
@@ -44,25 +60,23 @@ def place(splat: Floats, left: np.float32, top: np.float32) -> Splat:
         s_per_x,
         s_per_y,
         t_per_y,
-        fill(splat[at.LOG_OPACITY]),
-        fill(splat[at.RED]),
-        fill(splat[at.GREEN]),
-        fill(splat[at.BLUE]),
-        fill(splat[at.DEPTH]),
+        fill_part(splat[at.PEAK]),
+        fill_part(splat[at.RED]),
+        fill_part(splat[at.GREEN]),
+        fill_part(splat[at.BLUE]),
+        fill_part(splat[at.DEPTH]),
     )
 
 
 @inline
-def alpha_over(splat: Splat, block: int) -> tuple[Lanes, Lanes, Lanes]:
+def alpha_over(splat: Splat, block: int, part: int) -> tuple[Lanes, Lanes, Lanes]:
     """Alpha, then s and t."""
-    x, y = load(_BLOCK_X, block * WIDTH), load(_BLOCK_Y, block * WIDTH)
-    s, t = splat.s + splat.s_per_y * y + splat.s_per_x * x, splat.t + splat.t_per_y * y
-    power = splat.log_opacity - t * t - s * s
-    # Only powers from -8 to 0 matter, and there this quartic's fourth power is within 1e-4 of 2 ** power.
-    square = power * power
-    root = 1.0 + power * 0.1731447 + square * (0.01480579 + power * 0.000773668 + square * 2.045817e-05)
-    root *= root
-    return if_greater(power, at.LOG_MIN_ALPHA, root * root, 0.0), s, t
+    x, y = _BLOCK_X[block], _PART_Y[part, block]
+    s, t = splat.s + splat.s_per_x * x + splat.s_per_y * y, splat.t + splat.t_per_y * y
+    alpha = level = splat.peak - t * t - s * s
+    for addend in at.LEVEL_ADDENDS:
+        alpha = alpha * alpha + addend
+    return if_greater(level, at.LOWEST_LEVEL, alpha, 0.0), s, t
 
 
 @inline
@@ -106,7 +120,7 @@ def copy_tile(plane: Floats, left: int, top: int, state: Floats, field: int, to_
 def light_up(state: Floats, field: int, columns: int, rows: int) -> None:
     """Starts a tile with full light in its pixels that lie inside the picture."""
     for block in range(at.BLOCKS):
-        x, y = load(_BLOCK_X, block * WIDTH) + load(_PIXEL_X, 0), load(_BLOCK_Y, block * WIDTH) + load(_PIXEL_Y, 0)
+        x, y = _BLOCK_X[block] + load(_PIXEL_X, 0), _BLOCK_Y[block] + load(_PIXEL_Y, 0)
         inside = smaller(columns - x, rows - y)
         store(state[block], field * WIDTH, if_greater(inside, 0.0, 1.0, 0.0))
 

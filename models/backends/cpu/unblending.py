@@ -9,7 +9,7 @@ from . import layout as at
 from .algebra import add_to
 from .binning import SLOT_MASK
 from .compiler import claim, inline, parallel_kernel, worker
-from .lanes import WIDTH, Lanes, fill, load, prefetch, store, totals
+from .lanes import PART, PARTS, WIDTH, Lanes, fill_part, load, load_part, prefetch, store, totals
 from .projection import Lens
 from .tiles import alpha_over, copy_tile, light_up, place, tile_corner
 
@@ -25,29 +25,30 @@ def _unblend_splat(
 ) -> Lanes:
     """Its sums, in the layout's order."""
     placed = place(splat, left, top)
-    q = q_s = q_t = q_ss = q_st = q_tt = red = green = blue = depth = painted = error = fill(0.0)
+    q = q_s = q_t = q_ss = q_st = q_tt = red = green = blue = depth = painted = error = fill_part(0.0)
     while blocks:
         block = trailing_zeros(blocks) & 63
         blocks &= blocks - 1
-        here = block * _BLOCK_FLOATS
-        light = load(state, here + _LIGHT * WIDTH)
-        alpha, s, t = alpha_over(placed, block)
-        weight = alpha * light
-        d_red, d_green = load(state, here), load(state, here + WIDTH)
-        d_blue, d_depth = load(state, here + 2 * WIDTH), load(state, here + 3 * WIDTH)
-        own = placed.red * d_red + placed.green * d_green + placed.blue * d_blue
-        if with_depth:
-            own, depth = own + placed.depth * d_depth, depth + weight * d_depth
-        from_here_on = load(state, here + _BEHIND * WIDTH)
-        store(state, here + _LIGHT * WIDTH, light - weight)
-        store(state, here + _BEHIND * WIDTH, from_here_on - weight * own)
-        pull = (light * own - from_here_on) * (alpha / (1.0 - alpha))
-        pull_s, pull_t = pull * s, pull * t
-        q, q_s, q_t = q + pull, q_s + pull_s, q_t + pull_t
-        q_ss, q_st, q_tt = q_ss + pull_s * s, q_st + pull_s * t, q_tt + pull_t * t
-        red, green, blue = red + weight * d_red, green + weight * d_green, blue + weight * d_blue
-        painted += weight
-        error += weight * load(state, here + _ERROR * WIDTH)
+        for part in range(PARTS):
+            here = block * _BLOCK_FLOATS + part * PART
+            light = load_part(state, here + _LIGHT * WIDTH)
+            alpha, s, t = alpha_over(placed, block, part)
+            weight = alpha * light
+            d_red, d_green = load_part(state, here), load_part(state, here + WIDTH)
+            d_blue, d_depth = load_part(state, here + 2 * WIDTH), load_part(state, here + 3 * WIDTH)
+            own = placed.red * d_red + placed.green * d_green + placed.blue * d_blue
+            if with_depth:
+                own, depth = own + placed.depth * d_depth, depth + weight * d_depth
+            from_here_on = load_part(state, here + _BEHIND * WIDTH)
+            store(state, here + _LIGHT * WIDTH, light - weight)
+            store(state, here + _BEHIND * WIDTH, from_here_on - weight * own)
+            pull = (light * own - from_here_on) * (alpha / (1.0 - alpha))
+            pull_s, pull_t = pull * s, pull * t
+            q, q_s, q_t = q + pull, q_s + pull_s, q_t + pull_t
+            q_ss, q_st, q_tt = q_ss + pull_s * s, q_st + pull_s * t, q_tt + pull_t * t
+            red, green, blue = red + weight * d_red, green + weight * d_green, blue + weight * d_blue
+            painted += weight
+            error += weight * load_part(state, here + _ERROR * WIDTH)
     return totals((q, q_s, q_t, q_ss, q_st, q_tt, red, green, blue, depth, painted, error))
 
 
