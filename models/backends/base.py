@@ -17,7 +17,8 @@ MIN_TRANSMITTANCE = 1e-4
 FRUSTUM_MARGIN = 1.3  # the projection is linearised no further out than this many half fields of view
 
 SSIM_SHARE = 0.2  # loss = (1 - share) * L1 + share * (1 - SSIM)
-SSIM_RADIUS, SSIM_SIGMA, SSIM_C1, SSIM_C2 = 5, 1.5, 1e-4, 9e-4
+SSIM_RADIUS = 3  # the usual 5 costs a third more, and fits no better
+SSIM_SIGMA, SSIM_C1, SSIM_C2 = 1.5, 1e-4, 9e-4
 ADAM_BETA1, ADAM_BETA2, ADAM_EPSILON = 0.9, 0.99, 1e-15
 
 

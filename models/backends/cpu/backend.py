@@ -69,12 +69,13 @@ class CpuBackend:
         power = 0 if prior is None else -1
         drawn = self._draw(step.camera, step.world_from_camera, step.background, power, dark=blending.FAINT)
         gradient = self._buffer("gradient", (at.GRADIENT_PLANES, *drawn.picture.shape[1:]))
-        gradient[:, height:] = gradient[:, :, photo.shape[2] :] = gradient[at.DEPTH_PLANE] = 0
+        gradient[:, height:] = gradient[:, :, photo.shape[2] :] = 0
         rings = self._buffer("rings", (threads, loss.RINGS, loss.RING_ROWS, photo.shape[2] + 2 * loss.MARGIN))
         rings[..., : loss.MARGIN] = rings[..., -loss.MARGIN :] = 0
         exposure = np.ascontiguousarray(step.exposure, np.float32)
         found = loss.compare(drawn.picture, photo, width, height, exposure, gradient, rings).sum(axis=0)
         if prior is not None:
+            gradient[at.DEPTH_PLANE, :, width:] = 0
             stretched: Any = cv2.resize(prior.astype(np.float32, copy=False), (width, height))
             loss.compare_depth(drawn.picture, stretched, float(step.depth_weight), gradient)
 

@@ -118,7 +118,7 @@ def _blend_tiles(
             for channel in range(3):
                 add_to(state, here + channel * WIDTH, light * background[channel])
             store(state, here + _LIGHT, 1.0 - light)
-        for plane in range(len(picture)):
+        for plane in range(len(picture) if lens.depth_power else at.DEPTH_PLANE):
             copy_tile(picture[plane], left, top, state, plane, True)
 
 

@@ -1,6 +1,7 @@
 """How kernels are compiled, cached and spread over the cores."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -9,6 +10,9 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# By default idle threads spin. Beside one busy core, that makes a fit take up to five times as long.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 _HERE = Path(__file__).parent
 _SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "base.py", _HERE.parents[1] / "harmonics.py"]

@@ -24,7 +24,7 @@ class Lens(NamedTuple):
     focal: float
     width: int
     height: int
-    depth_power: int  # 1 blends z, -1 blends 1 / z, and 0 saves the work
+    depth_power: int  # 1 blends z, -1 blends 1 / z, and 0 draws neither depth nor alpha
     dark: float  # a block with no more light than this left is finished
 
 

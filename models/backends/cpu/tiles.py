@@ -25,10 +25,9 @@ from .lanes import (
     store,
 )
 
-_LANE, _BLOCK = np.arange(WIDTH, dtype=np.float32), np.arange(at.BLOCKS, dtype=np.float32)
-_PIXEL_X, _PIXEL_Y = _LANE % at.BLOCK + 0.5, _LANE // at.BLOCK + 0.5
-_BLOCK_X, _BLOCK_Y = _BLOCK % 8 * at.BLOCK, _BLOCK // 8 * at.BLOCK
-_PART_Y = _BLOCK_Y + _LANE[::PART, None] // at.BLOCK
+_LANE = np.arange(WIDTH, dtype=np.float32)
+# Pixel centres in a tile, for each column of blocks and for each row.
+_PIXEL_X, _PIXEL_Y = (_LANE[:8, None] * at.BLOCK + within + 0.5 for within in (_LANE % at.BLOCK, _LANE // at.BLOCK))
 # Lanes 0 to 7 find where a splat ends in each row of blocks, and lanes 8 to 15 where it starts.
 _ROW_TOP, _SIDE = _LANE % 8 * at.BLOCK + 0.5, np.sign(7.5 - _LANE)
 _ROUNDING = np.where(_LANE < 8, at.BLOCK - 0.5, 0.5).astype(np.float32)
@@ -37,7 +36,7 @@ _ROUNDING = np.where(_LANE < 8, at.BLOCK - 0.5, 0.5).astype(np.float32)
 class Splat(NamedTuple):
     """A splat placed in a tile."""
 
-    s: Lanes  # over the first part of the tile's first block
+    s: Lanes  # at the tile's corner
     t: Lanes
     s_per_x: Lanes
     s_per_y: Lanes
@@ -51,7 +50,7 @@ class Splat(NamedTuple):
 
 @inline
 def place(splat: Floats, left: np.float32, top: np.float32) -> Splat:
-    dx, dy = load_part(_PIXEL_X, 0) + (left - splat[at.U]), load_part(_PIXEL_Y, 0) + (top - splat[at.V])
+    dx, dy = left - splat[at.U], top - splat[at.V]
     s_per_x, t_per_y = fill_part(splat[at.S_PER_X]), fill_part(splat[at.T_PER_Y])
     s_per_y = 0.0 - s_per_x * splat[at.SLOPE]
     return Splat(
@@ -71,7 +70,7 @@ def place(splat: Floats, left: np.float32, top: np.float32) -> Splat:
 @inline
 def alpha_over(splat: Splat, block: int, part: int) -> tuple[Lanes, Lanes, Lanes]:
     """Alpha, then s and t."""
-    x, y = _BLOCK_X[block], _PART_Y[part, block]
+    x, y = load_part(_PIXEL_X, block % 8 * WIDTH), load_part(_PIXEL_Y, block // 8 * WIDTH + part * PART)
     s, t = splat.s + splat.s_per_x * x + splat.s_per_y * y, splat.t + splat.t_per_y * y
     alpha = level = splat.peak - t * t - s * s
     for addend in at.LEVEL_ADDENDS:
@@ -120,7 +119,7 @@ def copy_tile(plane: Floats, left: int, top: int, state: Floats, field: int, to_
 def light_up(state: Floats, field: int, columns: int, rows: int) -> None:
     """Starts a tile with full light in its pixels that lie inside the picture."""
     for block in range(at.BLOCKS):
-        x, y = _BLOCK_X[block] + load(_PIXEL_X, 0), _BLOCK_Y[block] + load(_PIXEL_Y, 0)
+        x, y = load(_PIXEL_X, block % 8 * WIDTH), load(_PIXEL_Y, block // 8 * WIDTH)
         inside = smaller(columns - x, rows - y)
         store(state[block], field * WIDTH, if_greater(inside, 0.0, 1.0, 0.0))
 

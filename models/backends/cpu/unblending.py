@@ -53,14 +53,15 @@ def _unblend_splat(
 
 
 @inline
-def _begin_tile(picture: Floats, gradient: Floats, left: int, top: int, state: Floats) -> None:
+def _begin_tile(picture: Floats, gradient: Floats, left: int, top: int, state: Floats, with_depth: bool) -> None:
     # The three channels' errors land on the last three fields, and are summed before two of those are needed.
     for plane in range(at.GRADIENT_PLANES):
-        copy_tile(gradient[plane], left, top, state, plane, False)
+        if with_depth or plane != at.DEPTH_PLANE:
+            copy_tile(gradient[plane], left, top, state, plane, False)
     for here in range(0, at.BLOCKS * _BLOCK_FLOATS, _BLOCK_FLOATS):
         add_to(state, here + _ERROR * WIDTH, load(state, here + _BEHIND * WIDTH) + load(state, here + _LIGHT * WIDTH))
         store(state, here + _BEHIND * WIDTH, 0.0)
-    for plane in range(at.ALPHA_PLANE):
+    for plane in range(at.DEPTH_PLANE + with_depth):
         copy_tile(picture[plane], left, top, state, _LIGHT, False)
         for here in range(0, at.BLOCKS * _BLOCK_FLOATS, _BLOCK_FLOATS):
             value, slope = load(state, here + _LIGHT * WIDTH), load(state, here + plane * WIDTH)
@@ -85,7 +86,7 @@ def _unblend_tiles(
         if tile >= len(spans):
             return
         left, top = tile_corner(tile, picture)
-        _begin_tile(picture, gradient, left, top, state)
+        _begin_tile(picture, gradient, left, top, state, lens.depth_power != 0)
         light_up(state, _LIGHT, lens.width - left, lens.height - top)
         last = spans[tile, 1]
         for i in range(spans[tile, 0], last):

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import asdict, replace
 
 import numba
@@ -38,3 +41,13 @@ def test_wild_values_never_reach_outside_the_buffers(field):
     wild = getattr(gaussians, field).copy()
     wild.flat[::7] = np.resize([np.nan, np.inf, -np.inf, 1e30, -1e30, 0, 50], len(wild.flat[::7]))
     assert len(fitted(replace(gaussians, **{field: wild}))) == 200
+
+
+def test_idle_threads_do_not_spin():
+    program = "import numba, walksplat.models.backends.cpu.backend; numba.get_num_threads()"
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
+    environment["OMP_DISPLAY_ENV"] = "VERBOSE"
+    said = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)
+    if "GOMP_SPINCOUNT" not in said.stderr:
+        pytest.skip("Numba does not use GNU OpenMP here")
+    assert "GOMP_SPINCOUNT = '0'" in said.stderr
