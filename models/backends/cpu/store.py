@@ -26,10 +26,10 @@ def _read_rows(grouped: Floats, rows: Ints, fields: int) -> Floats:
 
 
 @kernel
-def _write_rows(grouped: Floats, rows: Ints, table: Floats) -> None:
+def _write_rows(grouped: Floats, rows: Ints, first_field: int, table: Floats) -> None:
     for i, row in enumerate(rows):
         for field in range(table.shape[1]):
-            grouped[row >> 4, field, row & 15] = table[i, field]
+            grouped[row >> 4, first_field + field, row & 15] = table[i, field]
 
 
 @parallel_kernel
@@ -73,8 +73,9 @@ class Store:
     def update(self, rows: Ints, gaussians: Gaussians) -> None:
         g = gaussians.with_degree(min(self.degree, gaussians.degree))
         sh = g.sh.reshape(len(g), 3 * g.sh.shape[1])
-        table = np.concatenate([g.means, g.log_scales, g.quaternions, g.opacity_logits[:, None], sh], axis=1)
-        _write_rows(self.values, _indices(rows), np.ascontiguousarray(table))
+        tables = g.means, g.log_scales, g.quaternions, g.opacity_logits[:, None], sh
+        for first_field, table in zip([0, *_FIELD_STARTS], tables, strict=True):
+            _write_rows(self.values, _indices(rows), first_field, np.require(table, requirements="CW"))
         self._enclose(np.flatnonzero(np.bincount(rows // WIDTH)))
 
     def keep(self, rows: Ints) -> None:
