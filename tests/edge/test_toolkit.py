@@ -9,6 +9,8 @@ from functools import partial
 
 import pytest
 
+pytest.importorskip("triton", reason="Triton is built for Linux alone")
+
 from support import plain_gsplat
 from support.nets import mock_hub
 from support.walks import TINY, orbit_walk

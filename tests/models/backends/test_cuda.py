@@ -19,6 +19,9 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+
+pytest.importorskip("triton", reason="Triton is built for Linux alone")
+
 from triton.runtime.interpreter import GridExecutor
 from triton.runtime.jit import mangle_type
 
