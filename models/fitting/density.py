@@ -13,7 +13,7 @@ from .population import Population
 
 _MIN_OPACITY = 0.02
 _MIN_PIXELS = 0.02  # a Gaussian that paints less than this, whenever it shows, is not worth its place
-_MAX_GROWTH = 0.3  # in one round
+_MAX_GROWTH = 0.5  # in one round
 _TIDY = 0.99  # moving every row costs more than so few idle ones do
 _CLONE_PIXELS = 1.0  # one that paints less than this is too small to split
 _SPREAD_BITS = np.bitwise_or.reduce([(np.arange(1 << 16) >> bit & 1) << 3 * bit for bit in range(16)])

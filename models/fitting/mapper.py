@@ -111,7 +111,7 @@ class Mapper:
                 with self._within_memory():
                     self.population.raise_degree(plan.degree)
                     degree = plan.degree
-            self._step(coming, recipe.finishing(now, rough_poses))
+            self._step(coming, recipe.finishing(now, plan, rough_poses))
             if now < recipe.PRUNE_UNTIL and self._steps_in_round >= self._round_steps:
                 budget = np.interp(now, [start, recipe.FULL_COUNT_AT], [start_count, end_count])
                 self._rebalance(budget if now < recipe.GROW_UNTIL else 0)

@@ -12,12 +12,13 @@ class Recipe:
     steps: int  # after the last frame
     density: float  # Gaussians in view for each pixel
     degree: int  # of the harmonics
+    harmonics_rate: float  # at first. A long fit does better with less: it would learn each view's own noise
     live_seconds: float  # a live scan's wait after the last frame, at most: a slow box takes fewer steps
 
 
-FAST = Recipe(steps=200, density=0.1, degree=2, live_seconds=1.2)
-BALANCED = Recipe(steps=900, density=0.16, degree=3, live_seconds=12)
-BEST = Recipe(steps=2400, density=0.25, degree=3, live_seconds=90)
+FAST = Recipe(steps=200, density=0.1, degree=2, harmonics_rate=0.01, live_seconds=1.2)
+BALANCED = Recipe(steps=900, density=0.16, degree=3, harmonics_rate=0.005, live_seconds=12)
+BEST = Recipe(steps=2400, density=0.25, degree=3, harmonics_rate=0.003, live_seconds=90)
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ RESUME_FROM = 0.55  # where a scene that is already sharp enters the schedule
 _DEPTH_WEIGHT = 0.05
 
 
-def finishing(progress: float, rough_poses: bool = False) -> Stage:
+def finishing(progress: float, plan: Recipe = FAST, rough_poses: bool = False) -> Stage:
     """`progress` runs from 0 to 1. With so few steps for each Gaussian, rates far above the usual ones pay."""
 
     def fading(first: float, last: float) -> float:
@@ -46,11 +47,11 @@ def finishing(progress: float, rough_poses: bool = False) -> Stage:
     return Stage(
         Rates(
             means=fading(7e-3, 3e-5),
-            log_scales=fading(0.07, 0.014),
-            quaternions=fading(0.02, 0.006),
+            log_scales=fading(0.09, 0.018),
+            quaternions=fading(0.026, 0.008),
             opacity_logits=0.05,
             colours=fading(0.03, 0.0045),
-            harmonics=fading(0.01, 0.003),
+            harmonics=plan.harmonics_rate * fading(1, 0.3),
         ),
         coarse=progress < COARSE_UNTIL,
         depth_weight=_DEPTH_WEIGHT * max(0.0, 1 - progress / COARSE_UNTIL),
