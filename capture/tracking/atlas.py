@@ -15,6 +15,7 @@ from .shot import Shot
 
 _SURE = 0.15  # an inverse depth is known once one pixel of error changes it by less than this share
 DOUBT = 3.0  # of an unknown one, over the typical: a subject may be many times nearer than its background
+SAME_SPOT = 0.12  # the motion between two poses that show nearly the same view
 _NEIGHBOURS = 80
 _LANDMARK = np.dtype(
     [

@@ -7,7 +7,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from ..arrays import Floats, Ints, Pose
+from ..arrays import Floats, Ints, Mask, Pose
 from ..camera import Camera
 from ..geometry import invert, make_pose, normalised
 from .atlas import DOUBT, Atlas, Node, Points
@@ -30,6 +30,7 @@ class Start:
     first_from_last: Pose
     inverse_depths: Floats
     variances: Floats
+    fits: Mask
 
 
 def best_turn(camera: Camera, first: Floats, last: Floats) -> tuple[Pose, Floats]:
@@ -44,21 +45,28 @@ def best_turn(camera: Camera, first: Floats, last: Floats) -> tuple[Pose, Floats
     return make_pose(turn, np.zeros(3)), errors
 
 
+def is_turn(camera: Camera, first: Floats, last: Floats) -> bool:
+    """Whether the pixels moved too much like a turn on the spot to give depths."""
+    return _parallax(camera, first, last) < _ENOUGH_PARALLAX
+
+
 def bootstrap(
-    camera: Camera, prior: FocalPrior | None, first: Floats, between: list[tuple[Ints, Floats]], last: Floats
+    camera: Camera,
+    prior: FocalPrior | None,
+    first: Floats,
+    between: list[tuple[Ints, Floats]],
+    last: Floats,
+    leapt: bool,
 ) -> Start | None:
     """Depths from the same points' pixels in two pictures. Pictures between them (rows, pixels) settle ambiguities.
 
     With a prior, the lens is solved too, from several starts: the wrong focal length can turn the depths inside out.
+    After a leap the step may be wide although the parallax is slight, because only the background was matched.
     """
-    parallax = np.inf
-    for factor in (1.0, *_FOCAL_FACTORS):  # With the wrong focal length, a turn looks like parallax.
-        errors = best_turn(replace(camera, focal=camera.focal * factor), first, last)[1]
-        parallax = min(parallax, float(np.median(errors)) / max(camera.width, camera.height))
-        if parallax < _ENOUGH_PARALLAX:
-            return None
+    if (parallax := _parallax(camera, first, last)) < _ENOUGH_PARALLAX:
+        return None
     seen = [(np.arange(len(last)), last), *between, (np.arange(len(first)), first)]
-    factors = _FOCAL_STARTS[: 1 if prior is None else 2 if parallax < _AMPLE_PARALLAX else None]
+    factors = _FOCAL_STARTS[: 1 if prior is None else 2 if parallax < _AMPLE_PARALLAX and not leapt else None]
     lenses = [replace(camera, focal=camera.focal * factor) for factor in factors]
     solved = [_solve(lens, prior, motion, seen) for lens in lenses for motion in _motions(lens, first, last)]
     ranked = sorted((result for result in solved if result), key=lambda result: _misfit(*result))
@@ -77,7 +85,7 @@ def bootstrap(
     first_from_last = invert(best.poses[0])
     first_from_last[:3, 3] *= nearness
     inverse_depths = np.where(fits, np.maximum(best.points[:, 2], 0) / nearness, 1)
-    return Start(best.camera, first_from_last, inverse_depths, np.where(fits, variances / nearness**2, DOUBT**2))
+    return Start(best.camera, first_from_last, inverse_depths, np.where(fits, variances / nearness**2, DOUBT**2), fits)
 
 
 def apply_start(atlas: Atlas, start: Start, nodes: list[Node], first: Node, rows: Ints) -> None:
@@ -94,6 +102,17 @@ def apply_start(atlas: Atlas, start: Start, nodes: list[Node], first: Node, rows
         if (known := np.isin(node.ids, ids)).sum() >= MIN_SHARED:
             pose = locate(atlas.camera, atlas.points(node.ids[known]), node.pixels[known], pose).world_from_camera
         atlas.poses[node.number] = pose
+
+
+def _parallax(camera: Camera, first: Floats, last: Floats) -> float:
+    """The least that any focal length leaves: with the wrong one, a turn looks like parallax."""
+    parallax = np.inf
+    for factor in (1.0, *_FOCAL_FACTORS):
+        errors = best_turn(replace(camera, focal=camera.focal * factor), first, last)[1]
+        parallax = min(parallax, float(np.median(errors)) / max(camera.width, camera.height))
+        if parallax < _ENOUGH_PARALLAX:
+            break
+    return parallax
 
 
 def _misfit(bundle: Bundle, variances: Floats) -> float:

@@ -11,7 +11,6 @@ from ..arrays import Floats, Picture
 _QUICK_COUNT, _THOROUGH_COUNT = 900, 3000
 _CONTRAST = 0.008
 _RATIO = 0.87
-_EPIPOLAR_PIXELS = 2.5
 _NEIGHBOURS = 8
 MIN_MATCHES = 12
 
@@ -46,7 +45,11 @@ def describe(gray: Picture, thorough: bool) -> Features:
 
 
 def match(source: Features, target: Features) -> Matches | None:
-    """Distinct matches that agree with their neighbours and with one epipolar geometry."""
+    """Distinct matches that agree with their neighbours.
+
+    No epipolar geometry is asked of them. Where most lie on one floor or wall, many geometries fit those, and a wrong
+    one throws out the few others, which are all that can tell the poses apart.
+    """
     if min(len(source.pixels), len(target.pixels)) < MIN_MATCHES:
         return None
     likeness = source.descriptors @ target.descriptors.T
@@ -62,11 +65,6 @@ def match(source: Features, target: Features) -> Matches | None:
     warps = np.stack([turns.real, -turns.imag, turns.imag, turns.real], axis=1).reshape(-1, 2, 2)
     start, end = source.pixels[rows], target.pixels[best[rows]]
     kept = np.flatnonzero(_agreement(Matches(start, end, warps))[2].sum(axis=1) >= 2)
-    if len(kept) < MIN_MATCHES:
-        return None
-    model, inliers = cv2.findFundamentalMat(start[kept], end[kept], cv2.FM_RANSAC, _EPIPOLAR_PIXELS, 0.999, 1000)
-    if model is not None:  # There is none when the pictures are the same.
-        kept = kept[inliers.ravel() > 0]
     return _with_fitted_warps(Matches(start[kept], end[kept], warps[kept])) if len(kept) >= MIN_MATCHES else None
 
 

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from ..arrays import Floats, Pose
 from ..geometry import Similarity, normalised
 from .atlas import Atlas, Node, motion_between
+from .evidence import agreement, fills_picture
 from .features import match
 from .resection import locate, refine
 from .search import MAX_VIEW_CHANGE, WIDE_REACH, search, view_change
@@ -21,7 +22,6 @@ from .tracks import SIMILAR, Tracks, leap
 _MIN_INLIERS = 20  # of known depth, for a first pose
 _MIN_CONFIRMED = 35
 _MIN_AGREEMENT = 0.5  # share of the picture's regions in which the map's landmarks must be where they should
-_MIN_OVERLAP = 0.33  # share of the regions that have any texture
 _SOURCES = 8
 _MAX_DRIFT = 0.15  # of the way walked between the two visits
 _MAX_TWIST = 0.1  # radians per scene depth walked
@@ -62,11 +62,9 @@ def recognise(atlas: Atlas, place: Node, shot: Shot, thorough: bool = False) -> 
     tracks = Tracks.joined(tracks, search(atlas, surroundings(atlas, place), shot, fix.world_from_camera, tracks.ids))
     fix = refine(atlas.camera, atlas.points(tracks.ids), tracks.pixels, fix.world_from_camera)
     tracks = tracks[fix.inliers]
-    points = atlas.points(place.ids)
-    expected, _, inside = points.project(fix.world_from_camera, atlas.camera)
-    if len(tracks) < _MIN_CONFIRMED or shot.coverage(expected[inside & points.sure], tracks.pixels) < _MIN_AGREEMENT:
+    if len(tracks) < _MIN_CONFIRMED or not fills_picture(shot, tracks.pixels):
         return None
-    if shot.coverage(shot.features().pixels, tracks.pixels) < _MIN_OVERLAP:
+    if agreement(atlas, place, shot, fix.world_from_camera, tracks.pixels) < _MIN_AGREEMENT:
         return None
     return Recognition(place, fix.world_from_camera, tracks)
 

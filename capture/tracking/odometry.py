@@ -7,8 +7,9 @@ import numpy as np
 
 from ..arrays import Floats, Ints, Pose
 from ..geometry import invert
-from .atlas import Atlas, Node, motion_between
+from .atlas import SAME_SPOT, Atlas, Node, motion_between
 from .bootstrap import MIN_SHARED, apply_start, best_turn, bootstrap
+from .evidence import fills_picture, proves_step, turned_pose
 from .features import Matches, match
 from .loops import Recognition, surroundings
 from .mapping import Mapping
@@ -25,7 +26,7 @@ _FEW_DEPTHS = 60
 _KEYFRAME_BASELINE = 0.085  # over the scene's depth
 _KEYFRAME_SURVIVAL = 0.6
 _REVISITED, _REVISIT_MOTION = 16, 0.06  # the keyframes that are considered, and how near one must be
-_SAME_SPOT, _AS_SHARP, _MIN_COVERAGE = 0.12, 0.6, 0.3
+_AS_SHARP, _MIN_COVERAGE = 0.6, 0.3
 _MIN_CONTRAST = 3.0  # grey levels; below it there is only noise
 _UNDISPUTED = 0.5  # share of the matches that agree on a pose
 _MIN_CORNERS = 30
@@ -112,17 +113,21 @@ class Odometry:
     def _track(self, last: Foothold, shot: Shot) -> Foothold | None:
         atlas = self._atlas
         expected = last.pose @ last.stride
-        flowed = follow(last.tracks, last.shot, shot, self._foresee(last, expected))
-        held, matched = self._posed(last, shot, flowed, expected), 0
+        tracks = follow(last.tracks, last.shot, shot, self._foresee(last, expected))
+        held, matched = self._posed(last, shot, tracks, expected), 0
         if not (held and len(held.tracks) >= max(3 * MIN_INLIERS, _FLOW_HOLDS * len(last.tracks))):
-            trusted = held.tracks if held and len(held.tracks) > _FLOW_CHANCE * len(last.tracks) else flowed[:0]
+            trusted = held.tracks if held and len(held.tracks) > _FLOW_CHANCE * len(last.tracks) else tracks[:0]
             if matches := _matches(last.shot, shot, _AMPLE_MATCHES - len(trusted) // 2):
                 self._mapped = last = self._promote(last)
                 add_matched_landmarks(atlas, last.node, matches)
                 tracks = Tracks.joined(trusted, leap(atlas, last.node, shot, matches))
-                held = self._posed(last, shot, tracks, last.pose) or self._posed(last, shot, trusted, last.pose)
+                # Where no depths are known, a far start lets a wide turn pass for a long step.
+                turned = turned_pose(atlas, last.node, shot, tracks)
+                near = last.pose if turned is None else turned
+                held = self._posed(last, shot, tracks, near) or self._posed(last, shot, trusted, last.pose)
                 matched = len(tracks)
-            held = held and self._rescaled(last, held)
+            # A step that flow could follow at all is short, and needs no other proof.
+            held = held and self._confirmed(last, held, tracks, short=len(trusted) > 0)
         if held is None:
             return None
         # Where most matches disagree, the winners may be a repeat of a pattern. The map's other views can tell.
@@ -151,13 +156,18 @@ class Odometry:
             return None
         return replace(held, node=node, tracks=tracks, tracks_at_node=len(tracks))
 
-    def _rescaled(self, last: Foothold, held: Foothold) -> Foothold:
-        """Two pictures give a step's direction. Its length needs known depths: if they are few, look wider."""
+    def _confirmed(self, last: Foothold, held: Foothold, tried: Tracks, short: bool) -> Foothold | None:
+        """Two pictures give a step's direction. Its length needs known depths: if they do not prove it, look wider."""
         atlas = self._atlas
-        if atlas.points(held.tracks.ids).sure.sum() >= _FEW_DEPTHS:
+
+        def is_proven(step: Foothold) -> bool:
+            return short or proves_step(atlas, last.node, step.shot, step.pose, step.tracks, tried)
+
+        if atlas.points(held.tracks.ids).sure.sum() >= _FEW_DEPTHS and is_proven(held):
             return held
         found = search(atlas, surroundings(atlas, last.node), held.shot, held.pose, held.tracks.ids, WIDE_REACH)
-        return self._posed(last, held.shot, Tracks.joined(held.tracks, found), held.pose) or held
+        held = self._posed(last, held.shot, Tracks.joined(held.tracks, found), held.pose) or held
+        return held if is_proven(held) else None
 
     def _foresee(self, last: Foothold, pose: Pose) -> Floats:
         """Where the tracks will be at that pose. Taking the difference cancels most of a wrong depth's effect."""
@@ -174,7 +184,7 @@ class Odometry:
         stride = invert(last.pose) @ fix.world_from_camera
         # From nearly the same spot, and as sharp, most of the picture must still be there. Otherwise this is a cut.
         if (
-            motion_between(np.eye(4), stride, self._atlas.nearness[last.node.number]) < _SAME_SPOT
+            motion_between(np.eye(4), stride, self._atlas.nearness[last.node.number]) < SAME_SPOT
             and shot.sharpness > _AS_SHARP * last.shot.sharpness
             and shot.coverage(last.tracks.pixels, tracks.pixels[fix.inliers]) < _MIN_COVERAGE
         ):
@@ -219,11 +229,13 @@ class Odometry:
         """Without depths the camera is taken to turn on the spot, until that no longer explains the flow."""
         atlas = self._atlas
         tracks = follow(last.tracks, last.shot, shot, self._foresee(last, last.pose @ last.stride))
+        leapt = False
         if len(tracks) < max(3 * MIN_SHARED, _FLOW_HOLDS * len(last.tracks)):
             tracks = tracks if len(tracks) > 2 * _FLOW_CHANCE * len(last.tracks) else tracks[:0]
             if matches := _matches(last.shot, shot, 2 * _AMPLE_MATCHES):
                 self._fresh = last = self._promote(last)
                 add_matched_landmarks(atlas, last.node, matches)
+                leapt = not len(tracks)
                 tracks = Tracks.joined(leap(atlas, last.node, shot, matches), tracks)
         shared = [(node, np.intersect1d(node.ids, tracks.ids, True, True)) for node in self._fresh_nodes[-4:]]
         enough = max(MIN_SHARED, 0.4 * len(tracks))
@@ -240,7 +252,12 @@ class Odometry:
             _, rows, its = np.intersect1d(ids, self.sightings[index].ids, True, True)
             if len(rows) >= MIN_SHARED:
                 between.append((rows, self.sightings[index].pixels[its]))
-        if start := bootstrap(atlas.camera, None if atlas.segments else atlas.focal_prior, before, between, after):
+        start = bootstrap(atlas.camera, None if atlas.segments else atlas.focal_prior, before, between, after, leapt)
+        if leapt and not start and turned_pose(atlas, last.node, shot, tracks) is None:
+            return None  # A long step that was taken for a turn would stay in the segment as one.
+        if start:
+            if leapt and not fills_picture(shot, after[start.fits]):
+                return None
             apply_start(atlas, start, self._fresh_nodes, first, in_first)
             self._mapping.open_segment(self._fresh_nodes)
             return self._promote(replace(held, pose=atlas.pose(first) @ start.first_from_last, stride=np.eye(4)))

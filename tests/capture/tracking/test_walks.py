@@ -134,6 +134,32 @@ def test_photos_far_apart_one_of_them_on_its_side():
     assert len(run.keyframes) == 6
 
 
+def far_apart(degrees):
+    walk = orbit_walk(6, 5 * degrees, camera=Camera(320, 240, 320.0))
+    return pictures_of(walk), walk.poses
+
+
+def test_photos_that_share_little_but_the_floor():
+    pictures, poses = far_apart(38)
+    assert_followed(track(pictures, fps=1), poses, 0.5)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_step_too_long_to_measure_gets_no_wrong_pose(order):
+    pictures, poses = (items[::order] for items in far_apart(42))
+    run = track(pictures, fps=1)
+    assert len(run.segments) >= 4
+    for segment in set(run.segments.values()):
+        placed = {index: its for index, its in run.solution.placements.items() if its.segment == segment}
+        assert path_error(placed, poses) < 1
+
+
+def test_photos_of_a_turn_on_the_spot_stay_there():
+    (walk, pictures), turn = orbit(), turning_walk(5, 120)
+    run = track(pictures[24:0:-6] + pictures_of(turn), fps=1)
+    assert_followed(run, walk.poses[24:0:-6] + turn.poses, 1.0)
+
+
 def test_a_wide_bent_lens_does_not_turn_the_depths_inside_out():
     walk = loop_walk(12, 150, camera=Camera(480, 320, 190.0, -0.05))
     run = track(pictures_of(walk), fps=3)
