@@ -12,7 +12,7 @@ from ..camera import Camera
 from ..geometry import invert, make_pose, normalised
 from .atlas import DOUBT, Atlas, Node, Points
 from .bundle import Bundle, FocalPrior
-from .resection import INLIER_PIXELS, epipolar_motion, locate, pose_from_opencv, triangulate
+from .resection import INLIER_PIXELS, MIN_INLIERS, epipolar_motion, locate, pose_from_opencv, triangulate
 
 MIN_SHARED = 25
 _ENOUGH_PARALLAX, _AMPLE_PARALLAX = 0.005, 0.02  # median, after the best pure turn, over the long side
@@ -100,7 +100,8 @@ def apply_start(atlas: Atlas, start: Start, nodes: list[Node], first: Node, rows
         _, there, here = np.intersect1d(inner.ids, node.ids, True, True)
         pose: Pose = atlas.pose(inner) @ best_turn(atlas.camera, inner.pixels[there], node.pixels[here])[0]
         if (known := np.isin(node.ids, ids)).sum() >= MIN_SHARED:
-            pose = locate(atlas.camera, atlas.points(node.ids[known]), node.pixels[known], pose).world_from_camera
+            fix = locate(atlas.camera, atlas.points(node.ids[known]), node.pixels[known], pose)
+            pose = fix.world_from_camera if fix.inliers.sum() >= MIN_INLIERS else pose
         atlas.poses[node.number] = pose
 
 

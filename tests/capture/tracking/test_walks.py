@@ -154,10 +154,16 @@ def test_a_step_too_long_to_measure_gets_no_wrong_pose(order):
         assert path_error(placed, poses) < 1
 
 
-def test_photos_of_a_turn_on_the_spot_stay_there():
+def test_photos_of_a_turn_after_the_walk_stay_on_the_spot():
     (walk, pictures), turn = orbit(), turning_walk(5, 120)
     run = track(pictures[24:0:-6] + pictures_of(turn), fps=1)
     assert_followed(run, walk.poses[24:0:-6] + turn.poses, 1.0)
+
+
+def test_photos_of_a_turn_before_the_walk_stay_on_the_spot():
+    walk, turn = orbit_walk(4, 48, seed=1), turning_walk(5, 100, seed=1)
+    run = track(pictures_of(turn)[::-1] + pictures_of(walk), fps=1)
+    assert_followed(run, turn.poses[::-1] + walk.poses, 1.0)
 
 
 def test_a_wide_bent_lens_does_not_turn_the_depths_inside_out():
