@@ -11,6 +11,7 @@ from .bootstrap import best_turn, is_turn
 from .shot import Shot
 from .tracks import Tracks
 
+UNDISPUTED = 0.5  # share of the matches that agree on a pose; fewer may be a repeat of a pattern
 _MIN_OVERLAP = 0.33
 _PROOF = 0.4  # the geometric mean of the shares that speak for a step
 

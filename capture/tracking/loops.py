@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from ..arrays import Floats, Pose
 from ..geometry import Similarity, normalised
 from .atlas import Atlas, Node, motion_between
-from .evidence import agreement, fills_picture
+from .evidence import UNDISPUTED, agreement, fills_picture
 from .features import match
 from .resection import locate, refine
 from .search import MAX_VIEW_CHANGE, WIDE_REACH, search, view_change
@@ -56,7 +56,7 @@ def recognise(atlas: Atlas, place: Node, shot: Shot, thorough: bool = False) -> 
     if len(tracks) < _MIN_INLIERS:
         return None
     fix = locate(atlas.camera, atlas.points(tracks.ids), tracks.pixels, atlas.pose(place))
-    if fix.inliers.sum() < _MIN_INLIERS:
+    if fix.inliers.sum() < max(_MIN_INLIERS, UNDISPUTED * len(tracks)):
         return None
     tracks = tracks[fix.inliers]
     tracks = Tracks.joined(tracks, search(atlas, surroundings(atlas, place), shot, fix.world_from_camera, tracks.ids))

@@ -9,7 +9,7 @@ from ..arrays import Floats, Ints, Pose
 from ..geometry import invert
 from .atlas import SAME_SPOT, Atlas, Node, motion_between
 from .bootstrap import MIN_SHARED, apply_start, best_turn, bootstrap
-from .evidence import fills_picture, proves_step, turned_pose
+from .evidence import UNDISPUTED, fills_picture, proves_step, turned_pose
 from .features import Matches, match
 from .loops import Recognition, surroundings
 from .mapping import Mapping
@@ -28,7 +28,6 @@ _KEYFRAME_SURVIVAL = 0.6
 _REVISITED, _REVISIT_MOTION = 16, 0.06  # the keyframes that are considered, and how near one must be
 _AS_SHARP, _MIN_COVERAGE = 0.6, 0.3
 _MIN_CONTRAST = 3.0  # grey levels; below it there is only noise
-_UNDISPUTED = 0.5  # share of the matches that agree on a pose
 _MIN_CORNERS = 30
 _RESCUERS = 6
 _RETRY_SECONDS = 0.15  # between descriptor searches while lost
@@ -131,7 +130,7 @@ class Odometry:
         if held is None:
             return None
         # Where most matches disagree, the winners may be a repeat of a pattern. The map's other views can tell.
-        seen = self._mapping.relocalise(shot) if len(held.tracks) < _UNDISPUTED * matched else None
+        seen = self._mapping.relocalise(shot) if len(held.tracks) < UNDISPUTED * matched else None
         if seen and len(seen.tracks) > atlas.points(held.tracks.ids).sure.sum():
             return self._resume(shot, seen)
         baseline = np.linalg.norm(held.pose[:3, 3] - atlas.pose(held.node)[:3, 3]) * atlas.nearness[held.node.number]
