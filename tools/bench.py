@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -144,11 +145,11 @@ def main() -> None:
             if mode == "realtime" and input_of(capture).is_dir():
                 continue
             scan = arguments.out / f"{name}-{mode}"
-            run = (
-                run_colmap(capture)
-                if mode == YARDSTICK
-                else run_walksplat(capture, scan, MODES[mode] + net, arguments.judge)
-            )
+            if mode == YARDSTICK:
+                with ProcessPoolExecutor(1) as apart:  # or later commands would inherit its peak memory
+                    run = apart.submit(run_colmap, capture).result()
+            else:
+                run = run_walksplat(capture, scan, MODES[mode] + net, arguments.judge)
             results.setdefault(mode, {})[name] = run
             stored.write_text(json.dumps(results, indent=1))
             print(mode, name, run, file=sys.stderr)

@@ -1,6 +1,6 @@
 """Checks the GPU path and times its targets: python tools/gpu_check.py. See docs/gpu.md.
 
-It runs from a bare checkout, with only torch, gsplat, numba, numpy, scipy and OpenCV installed.
+It runs from a bare checkout, with only torch, Triton, gsplat, numba, numpy, scipy and OpenCV installed.
 """
 
 import argparse
