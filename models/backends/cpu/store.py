@@ -75,7 +75,7 @@ class Store:
         sh = g.sh.reshape(len(g), 3 * g.sh.shape[1])
         tables = g.means, g.log_scales, g.quaternions, g.opacity_logits[:, None], sh
         for first_field, table in zip([0, *_FIELD_STARTS], tables, strict=True):
-            _write_rows(self.values, _indices(rows), first_field, np.require(table, requirements="CW"))
+            _write_rows(self.values, _indices(rows), first_field, np.require(table, requirements=["C", "W"]))
         self._enclose(np.flatnonzero(np.bincount(rows // WIDTH)))
 
     def keep(self, rows: Ints) -> None:
