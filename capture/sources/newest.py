@@ -16,7 +16,6 @@ class Newest(Generic[Item]):
         self._items: deque[tuple[Item, bool]] = deque()
         self._changed = threading.Condition()
         self._closed = False
-        self.dropped = 0
 
     def put(self, item: Item, keep: bool = False) -> None:
         """An item to `keep` is never dropped. This waits only when the queue is full of those."""
@@ -26,7 +25,6 @@ class Newest(Generic[Item]):
                 return
             if len(self._items) == self._capacity:
                 del self._items[[kept for _, kept in self._items].index(False)]
-                self.dropped += 1
             self._items.append((item, keep))
             self._changed.notify_all()
 
