@@ -101,7 +101,7 @@ class Job:
             await self._worker.warm_up(listener)
             if self._stopping:
                 return
-            async for message in self._worker.run(self._task):
+            async for message in self._worker.run(self._task, listener):
                 match message:
                     case bytes():
                         self.audience.feed(message)

@@ -40,13 +40,18 @@ class Worker:
                     raise UserError(message.problem if isinstance(message, Ended) else crash)
             self.long_side = message.long_side
 
-    async def run(self, task: Task) -> AsyncIterator[object]:
+    async def run(self, task: Task, listener: Listener) -> AsyncIterator[object]:
         """Yields the warm process's messages about this task. The last is an Ended, even if the process dies."""
         self.send(task)
-        while (message := await self._receive()) is not None:
+        if (message := await self._receive()) is None:  # It was dying already, which takes a moment to show.
+            await self.warm_up(listener)
+            self.send(task)
+            message = await self._receive()
+        while message is not None:
             yield message
             if isinstance(message, Ended):
                 return
+            message = await self._receive()
         yield Ended(
             f"The reconstruction process stopped ({await self.close()}). The box may have run out of memory: "
             "try a lower --max-size or --max-splats."

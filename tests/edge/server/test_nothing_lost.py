@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,16 @@ def test_a_worker_that_died_while_idle_is_replaced_for_the_next_scan(box):
     os.kill(worker := box.worker_pid(), signal.SIGKILL)
     wait_until(lambda: not is_running(worker))
     with walking(box) as phone:
+        assert box.request("DELETE", f"/api/scans/{phone.id}").status == 204
+
+
+def test_a_worker_that_dies_before_it_takes_up_a_scan_is_replaced_for_that_scan(box):
+    os.kill(worker := box.worker_pid(), signal.SIGSTOP)
+    with ThreadPoolExecutor(1) as thread:
+        before, starting = box.log.count("Scanning into"), thread.submit(walking, box)
+        wait_until(lambda: box.log.count("Scanning into") > before)
+        os.kill(worker, signal.SIGKILL)
+    with starting.result() as phone:
         assert box.request("DELETE", f"/api/scans/{phone.id}").status == 204
 
 
