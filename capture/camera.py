@@ -27,20 +27,20 @@ class Camera:
 
     def project(self, points: Floats) -> Floats:
         """Pixels (..., 2) of points (..., 3) in camera axes."""
-        slopes = points[..., :2] / points[..., 2:]
-        bend = 1 + self.radial * np.sum(slopes**2, axis=-1, keepdims=True)
-        pixels: Floats = slopes * bend * self.focal + self.centre
+        normalised = points[..., :2] / points[..., 2:]
+        distortion = 1 + self.radial * np.sum(normalised**2, axis=-1, keepdims=True)
+        pixels: Floats = normalised * distortion * self.focal + self.centre
         return pixels
 
     def rays(self, pixels: Floats) -> Floats:
         """Directions (..., 3), with z = 1, through pixels (..., 2)."""
-        bent = (pixels - self.centre) / self.focal
-        squared = np.sum(bent**2, axis=-1, keepdims=True)
+        distorted = (pixels - self.centre) / self.focal
+        squared = np.sum(distorted**2, axis=-1, keepdims=True)
         shrink = np.ones_like(squared)
         for _ in range(_UNDISTORT_ITERATIONS if self.radial else 0):
-            pull = self.radial * squared * shrink**2
-            shrink -= (shrink * (1 + pull) - 1) / np.maximum(1 + 3 * pull, 0.2)
-        return np.concatenate([bent * shrink, np.ones_like(shrink)], axis=-1)
+            radial_term = self.radial * squared * shrink**2
+            shrink -= (shrink * (1 + radial_term) - 1) / np.maximum(1 + 3 * radial_term, 0.2)
+        return np.concatenate([distorted * shrink, np.ones_like(shrink)], axis=-1)
 
     def pixel_grid(self) -> Floats:
         """Every pixel's centre, (H, W, 2)."""

@@ -26,6 +26,14 @@ def normalised(vectors: Floats) -> Floats:
     return unit
 
 
+def quaternion_product(left: Floats, right: Floats) -> Floats:
+    """Hamilton products (N, 4) of wxyz quaternions. Either side may be a single one."""
+    (a, b, c, d), (w, x, y, z) = left.T, right.T
+    real = a * w - b * x - c * y - d * z
+    vector = a * x + b * w + c * z - d * y, a * y - b * z + c * w + d * x, a * z + b * y - c * x + d * w
+    return np.stack([real, *vector], axis=1)
+
+
 def look_at(eye: Floats, target: Floats) -> Pose:
     """The world_from_camera of a level camera, in a world where +y is down."""
     forward = normalised(target - eye)

@@ -41,14 +41,14 @@ class Keyframe:
     segment: int
     camera: Camera
     world_from_camera: Pose
-    anchor_pixels: Floats  # (N, 2): where it saw triangulated points
-    anchor_depths: Floats  # (N,): their z in camera axes
+    sparse_pixels: Floats  # (N, 2): where it observed landmarks of known depth
+    sparse_depths: Floats  # (N,): their z in camera axes
     moving: Mask | None = None  # any resolution: true where something moved through the view
 
     @property
-    def anchors(self) -> Floats:
-        """The points that it saw, (N, 3) in the world."""
-        return transform(self.world_from_camera, self.camera.rays(self.anchor_pixels) * self.anchor_depths[:, None])
+    def sparse_points(self) -> Floats:
+        """The landmarks that it observed, (N, 3) in the world."""
+        return transform(self.world_from_camera, self.camera.rays(self.sparse_pixels) * self.sparse_depths[:, None])
 
     def corrected(self, correction: Correction, camera: Camera) -> "Keyframe":
         return replace(
@@ -56,7 +56,7 @@ class Keyframe:
             segment=correction.segment,
             camera=camera,
             world_from_camera=correction.world_from_camera,
-            anchor_depths=self.anchor_depths * correction.depth_scale,
+            sparse_depths=self.sparse_depths * correction.depth_scale,
         )
 
 
@@ -77,4 +77,4 @@ class Solution:
 
     last: Tracked  # the final camera, a correction for every keyframe, and keyframes not yet handed on
     placements: dict[int, Placement]  # every posed frame, by index
-    anchors: dict[int, tuple[Floats, Floats]]  # every keyframe's final anchor pixels and depths
+    sparse_depths: dict[int, tuple[Floats, Floats]]  # every keyframe's final pixels and depths

@@ -16,11 +16,11 @@ from ..export.options import Crop, ExportOptions
 from ..models.gaussians import Gaussians
 from .events import Event, Preview
 from .exporting import export_scene, load_scene
-from .pipeline import Scanner
+from .scanning.pipeline import Scanner
+from .scanning.resources import prepare
 from .settings import Device, Quality, Settings
 from .store.folder import ScanFolder
 from .store.scan import Segment
-from .toolkit import prepare
 
 __all__ = [
     "Device",
@@ -47,9 +47,9 @@ class Session:
     def __init__(self, folder: ScanFolder, settings: Settings, live: bool) -> None:
         self.gaussians = Gaussians.empty()  # the scene so far, at most about half a second old
         self._folder, self._frames, self._open = folder, 0, True
-        toolkit = prepare(settings, self._listen)
+        resources = prepare(settings, self._listen)
         self._scanner = Scanner(
-            ScanFolder.create(folder.path, toolkit.settings), toolkit, self._listen, live=live, previews=True
+            ScanFolder.create(folder.path, resources.settings), resources, self._listen, live=live, previews=True
         )
 
     def add(self, picture: Picture, seconds: float | None = None, up: Floats | None = None) -> Pose | None:

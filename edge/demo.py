@@ -9,17 +9,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from . import sender
+from .client import sender
+from .client.connection import connect
 from .events import Preparing
+from .server.access.credentials import new_token
+from .server.access.listening import Site
+from .server.access.network import LOOPBACK
 from .server.box import Box, Terminal
-from .server.child import call
-from .server.client import connect
-from .server.credentials import new_token
 from .server.library import OneScan
-from .server.listening import Site
-from .server.messages import Setup
-from .server.network import LOOPBACK
-from .server.running import open_viewer
+from .server.serving import open_viewer
+from .server.worker.child import call
+from .server.worker.messages import Setup
 from .store.folder import ScanFolder
 
 _DEFAULT_FOLDER = "walksplat-demo"

@@ -16,7 +16,7 @@ from ..models.backends.hardware import Hardware
 from ..models.depth.engine_store import forget_failures
 from ..models.depth.model_file import DEFAULT_MODEL
 from ..models.messages import brief
-from . import toolkit
+from .scanning import resources
 from .settings import Device, Settings
 
 # Those with compiled parts that a system can lack or break.
@@ -55,7 +55,7 @@ def examine(settings: Settings, announce: Callable[[str], None]) -> Iterator[Fin
 def _device(device: Device, announce: Callable[[str], None]) -> Generator[Finding, None, Hardware]:
     has_gpu = device is not Device.CPU and hardwares.has_nvidia_gpu()
     faults = list(toolchain.problems()) if has_gpu else []
-    hardware = hardwares.cpu() if faults else toolkit.choose_hardware(device, announce, faults.append)
+    hardware = hardwares.cpu() if faults else resources.choose_hardware(device, announce, faults.append)
     for fault in faults:
         yield Finding("GPU", Health.FAULT, fault)
     budgets = f"{hardware.name}: pictures of up to {hardware.max_size} px, and {hardware.max_splats:,} splats."
@@ -68,7 +68,7 @@ def _depth(name: str | None, hardware: Hardware, announce: Callable[[str], None]
         forget_failures()
     warnings: list[str] = []
     try:
-        loaded = toolkit.choose_net(name, hardware, announce, warnings.append)
+        loaded = resources.choose_net(name, hardware, announce, warnings.append)
     except UserError as error:
         yield Finding("Depth", Health.FAULT, str(error))
         return
@@ -93,13 +93,13 @@ def _broken_libraries() -> Iterator[Finding]:
 
 def _kernels(announce: Callable[[str], None]) -> Finding:
     start = time.perf_counter()
-    toolkit.load_kernels(announce)
+    resources.load_kernels(announce)
     return Finding("Kernels", Health.OK, f"Compiled and cached ({time.perf_counter() - start:.0f} s).")
 
 
 def _udp_buffer() -> Finding:
     """Asks for what a phone's connection will ask for, on a socket that is never bound."""
-    import_module("...capture.sources.peer", __name__)  # it sets the size
+    import_module("...capture.sources.live.peer", __name__)  # it sets the size
     from aioice.turn import UDP_SOCKET_BUFFER_SIZE as wanted
 
     with socket.socket(type=socket.SOCK_DGRAM) as udp:

@@ -7,12 +7,12 @@ import numpy as np
 
 from ..capture.atomic import replacing
 from ..capture.errors import UserError
-from ..export.budget import Scene, write_mesh_within, write_splats_within
+from ..export.budget import ExportScene, write_mesh_within, write_splats_within
 from ..export.formats import read_splats
 from ..export.formats.axes import RIGHT_UP_BACK, flipped
 from ..export.formats.writers import checked_suffix
 from ..export.options import Crop, ExportOptions
-from ..export.subject import Box, find_subject
+from ..export.subject import BoundingBox, find_subject
 from .store import results
 from .store.folder import RECORD, ScanFolder
 
@@ -40,21 +40,21 @@ def check_output(source: Path, output: Path) -> None:
             raise UserError(f"cannot write {output}: it is part of a stored scan. Choose another name.")
 
 
-def load_scene(source: Path, options: ExportOptions) -> Scene:
+def load_scene(source: Path, options: ExportOptions) -> ExportScene:
     """The source with its crop and scale."""
     if not source.exists():
         raise UserError(f"{source} does not exist")
     return _scan_scene(ScanFolder.open(source), options) if source.is_dir() else _file_scene(source, options)
 
 
-def _file_scene(path: Path, options: ExportOptions) -> Scene:
+def _file_scene(path: Path, options: ExportOptions) -> ExportScene:
     if options.crop not in (None, Crop.NONE):
         raise UserError(f"cropping needs a scan folder, and {path} is a splat file")
     gaussians = read_splats(path)
-    return Scene(flipped(gaussians, RIGHT_UP_BACK) if options.flip else gaussians, scale=options.scale or 1.0)
+    return ExportScene(flipped(gaussians, RIGHT_UP_BACK) if options.flip else gaussians, scale=options.scale or 1.0)
 
 
-def _scan_scene(folder: ScanFolder, options: ExportOptions) -> Scene:
+def _scan_scene(folder: ScanFolder, options: ExportOptions) -> ExportScene:
     if options.flip:
         raise UserError("a scan is upright already: flipping is for splat files")
     stored = folder.record()
@@ -64,7 +64,7 @@ def _scan_scene(folder: ScanFolder, options: ExportOptions) -> Scene:
         raise UserError(f"the scan has no scene yet{advice}")
     gaussians = segments[0].gaussians
     keyframes = [k for k in segments[0].keyframes if not stored.settings.holds_out(k.frame.index)]
-    scene = Scene(gaussians, keyframes, folder.with_picture, scale=options.scale or stored.scale or 1.0)
+    scene = ExportScene(gaussians, keyframes, folder.with_picture, scale=options.scale or stored.scale or 1.0)
     if options.crop is Crop.SUBJECT:
         if not (subject := find_subject(gaussians, keyframes)):
             raise UserError("this walk did not circle a subject: set a crop box in the viewer instead")
@@ -73,4 +73,4 @@ def _scan_scene(folder: ScanFolder, options: ExportOptions) -> Scene:
         raise UserError("this scan has no crop box: set one in the viewer")
     if options.crop is Crop.NONE or not stored.crop:
         return scene
-    return replace(scene, crop=Box(np.array(stored.crop.min), np.array(stored.crop.max)))
+    return replace(scene, crop=BoundingBox(np.array(stored.crop.min), np.array(stored.crop.max)))

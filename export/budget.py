@@ -14,7 +14,7 @@ from ..models.gaussians import Gaussians
 from .formats.spz import spz_size
 from .formats.writers import write_mesh, write_splats
 from .options import ExportOptions, Preset
-from .subject import Box
+from .subject import BoundingBox
 from .survey import spread
 
 AR_MAX_SPLATS, AR_DEGREE = 150_000, 2
@@ -31,13 +31,13 @@ _BYTES_PER_MB = 1e6
 
 
 @dataclass(frozen=True)
-class Scene:
+class ExportScene:
     """What there is to export. All is in scene.ply's axes and units."""
 
     gaussians: Gaussians
     keyframes: Sequence[Keyframe] = ()  # none for a splat file
     with_picture: Callable[[Keyframe], Keyframe] = lambda keyframe: keyframe
-    crop: Box | None = None
+    crop: BoundingBox | None = None
     scale: float = 1.0  # metres per unit
 
     @cached_property
@@ -83,7 +83,7 @@ class Scene:
         return path.stat().st_size
 
 
-def write_splats_within(scene: Scene, path: Path, options: ExportOptions) -> int:
+def write_splats_within(scene: ExportScene, path: Path, options: ExportOptions) -> int:
     """Returns how many were written. The file is written several times over to meet a limit on its size."""
     count, degree = min(len(scene.inside), options.max_splats or len(scene.inside)), scene.gaussians.degree
     if options.preset is Preset.AR:
@@ -101,7 +101,7 @@ def write_splats_within(scene: Scene, path: Path, options: ExportOptions) -> int
     return len(rows)
 
 
-def write_mesh_within(scene: Scene, path: Path, options: ExportOptions) -> int:
+def write_mesh_within(scene: ExportScene, path: Path, options: ExportOptions) -> int:
     """Returns how many triangles were written."""
     from .mesh.building import FusedSurface
 
@@ -116,7 +116,7 @@ def write_mesh_within(scene: Scene, path: Path, options: ExportOptions) -> int:
     raise UserError(f"no mesh of this scene fits in {options.max_mb:g} MB")
 
 
-def _ar_count(scene: Scene) -> int:
+def _ar_count(scene: ExportScene) -> int:
     """As many as halve the whole scene's SPZ. Without keyframes nothing makes up for them, so no more go than must."""
     whole = scene.gaussians
     if not scene.keyframes or _AR_SIZE_SHARE * len(whole) > AR_MAX_SPLATS:
@@ -125,7 +125,7 @@ def _ar_count(scene: Scene) -> int:
     return int(np.clip(_AR_SIZE_SHARE * saving * len(whole), _AR_FEWEST, AR_MAX_SPLATS))
 
 
-def _write_affordable(scene: Scene, rows: Ints, degree: int, max_bytes: float, path: Path) -> tuple[Ints, int]:
+def _write_affordable(scene: ExportScene, rows: Ints, degree: int, max_bytes: float, path: Path) -> tuple[Ints, int]:
     """Writes as many of these rows and bands of harmonics as fit, and returns which."""
 
     def room() -> float:

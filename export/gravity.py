@@ -9,7 +9,7 @@ import numpy as np
 from ..capture.arrays import Floats
 from ..capture.geometry import normalised
 from ..capture.keyframe import Keyframe
-from ..capture.sources.turning import turned_vector
+from ..capture.sources.quarter_turns import turned_vector
 from .survey import Survey
 
 Plane: TypeAlias = tuple[Floats, float]  # its normal, and the share of the points that lie on it
@@ -20,7 +20,7 @@ _PITCH = np.radians(30)
 _CLIMB = np.radians(12)  # of the path
 _STRIDES = 8  # into which the path is cut
 _OUTLIER = 3  # times the usual roll or climb
-_PLANE_TILT = np.radians(1)  # of a floor or a wall that holds every anchor
+_PLANE_TILT = np.radians(1)  # of a floor or a wall that holds every sparse point
 _PLANE_GATES = np.radians([8, 5])
 _SQUARE, _SQUARE_WORTH = np.radians(4), 12  # a plane this near to level or plumb speaks for a direction, by so much
 _PLANES, _PLANE_TRIALS, _PLANE_POINTS = 5, 150, 1500

@@ -6,16 +6,6 @@ from scipy.special import logit
 
 from ..capture.arrays import Floats, Ints
 
-MORTON_BITS = 21  # for each axis, so that a code fits 64 bits
-_MORTON_MASKS = (
-    0x1FFFFF,
-    0x1F00000000FFFF,
-    0x1F0000FF0000FF,
-    0x100F00F00F00F00F,
-    0x10C30C30C30C30C3,
-    0x1249249249249249,
-)
-_MORTON_SHIFTS = (32, 16, 8, 4, 2)
 _OTHER_THREE = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
 _ROOT_TWO = np.float32(np.sqrt(2))
 
@@ -30,24 +20,6 @@ def opacity_logits(alphas: Ints) -> Floats:
     """From bytes that hold 255 times the opacity. Those of 0 and 255 stay finite, and round to the same bytes."""
     logits: Floats = logit(np.clip(alphas, 0.1, 254.9) / 255)
     return logits
-
-
-def morton_codes(cells: Ints) -> NDArray[np.uint64]:
-    """Interleaves the bits of (N, 3) integers below 2 ** MORTON_BITS. x is lowest."""
-    bits = cells.astype(np.uint64)
-    for shift, mask in zip(_MORTON_SHIFTS, _MORTON_MASKS[1:], strict=True):
-        bits |= bits << np.uint64(shift)
-        bits &= np.uint64(mask)
-    codes: NDArray[np.uint64] = bits[:, 0] | bits[:, 1] << np.uint64(1) | bits[:, 2] << np.uint64(2)
-    return codes
-
-
-def morton_order(points: Floats) -> Ints:
-    """An order of (N, 3) points in which neighbours in space tend to follow each other, and so compress well."""
-    if not len(points):
-        return np.zeros(0, np.int64)
-    offsets = points - np.float64(points.min())
-    return np.argsort(morton_codes((offsets * ((2**MORTON_BITS - 1) / (offsets.max() or 1))).astype(np.uint64)))
 
 
 def smallest_three(quaternions: Floats) -> tuple[Ints, Floats]:

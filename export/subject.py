@@ -24,7 +24,7 @@ _RADIUS, _GROUND_THICKNESS, _CORE = 0.75, 0.025, 0.25
 
 
 @dataclass(frozen=True)
-class Box:
+class BoundingBox:
     low: Floats  # (3,)
     high: Floats
 
@@ -32,13 +32,13 @@ class Box:
         inside: Mask = np.all((points >= self.low) & (points <= self.high), axis=1)
         return inside
 
-    def widened(self, share: float) -> "Box":
+    def widened(self, share: float) -> "BoundingBox":
         """By this share of its longest side, all round."""
         margin = share * (self.high - self.low).max()
-        return Box(self.low - margin, self.high + margin)
+        return BoundingBox(self.low - margin, self.high + margin)
 
 
-def find_subject(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> Box | None:
+def find_subject(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> BoundingBox | None:
     """What the walk circled, with the ground under it. The scene must stand on y = 0."""
     poses = np.array([keyframe.world_from_camera for keyframe in keyframes])
     focus = find_focus(poses) if keyframes else None
@@ -54,7 +54,7 @@ def find_subject(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> Box | N
     points = points[_central_clumps((points - focus) / reach)]
     if len(points) < _MIN_POINTS:
         return None
-    box = Box(*np.quantile(points, [0.002, 0.998], axis=0)).widened(_MARGIN)
+    box = BoundingBox(*np.quantile(points, [0.002, 0.998], axis=0)).widened(_MARGIN)
     # Whatever carries it comes along, though the cameras seldom saw that. Shadows are fitted a little underground.
     box.high[1] = 2 * ground
     return box

@@ -18,14 +18,14 @@ _MIN_SWEEP = np.radians(40)
 @dataclass(frozen=True)
 class Survey:
     poses: Floats  # (K, 4, 4) world_from_camera
-    points: Floats  # (N, 3): a sample of the anchors
+    points: Floats  # (N, 3): a sample of the keyframes' sparse points
     depths: Floats  # (N,): from how far each was seen
 
     @classmethod
     def of(cls, keyframes: Sequence[Keyframe], max_points: int) -> "Survey":
         chosen = [keyframes[index] for index in spread(len(keyframes), _KEYFRAMES_WITH_POINTS)]
-        points = np.concatenate([keyframe.anchors for keyframe in chosen])
-        depths = np.concatenate([keyframe.anchor_depths for keyframe in chosen])
+        points = np.concatenate([keyframe.sparse_points for keyframe in chosen])
+        depths = np.concatenate([keyframe.sparse_depths for keyframe in chosen])
         rows = spread(len(points), max_points)
         return cls(np.stack([keyframe.world_from_camera for keyframe in keyframes]), points[rows], depths[rows])
 
@@ -40,8 +40,8 @@ def find_focus(poses: Floats) -> Floats | None:
     across = np.eye(3) - gazes[:, :, None] * gazes[:, None, :]
     trust = np.ones(len(poses))
     for _ in range(5):
-        pull = np.einsum("k,kij,kj->i", trust, across, positions)
-        focus: Floats = np.linalg.lstsq(np.einsum("k,kij->ij", trust, across), pull)[0]
+        right_side = np.einsum("k,kij,kj->i", trust, across, positions)
+        focus: Floats = np.linalg.lstsq(np.einsum("k,kij->ij", trust, across), right_side)[0]
         towards = normalised(focus - positions)
         misses = np.arccos((towards * gazes).sum(axis=1).clip(-1, 1))
         trust = 1 / (1 + (misses / _AIM) ** 2) ** 2

@@ -9,7 +9,6 @@ from ..capture.keyframe import Keyframe
 from ..models.backends.cpu.backend import CpuBackend
 from ..models.fitting.refit import refit
 from ..models.gaussians import Gaussians
-from .importance import prominence
 from .viewpoints import walked
 
 _VIEWS, _VIEW_SIDE = 128, 640
@@ -20,7 +19,7 @@ _LUCK = 0.5
 def importance(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> Floats:
     """(N,): how much of the keyframes each Gaussian paints, times a seeded draw."""
     if not keyframes:
-        return prominence(gaussians)
+        return gaussians.prominence
     viewpoints = walked(keyframes, _VIEWS).no_larger(_VIEW_SIDE)
     backend = CpuBackend()
     backend.append(gaussians)

@@ -112,9 +112,9 @@ def _framing(gaussians: Gaussians, azimuths: Floats, elevations: Floats, side: i
 
 def _smooth_path(poses: Floats, count: int) -> list[Pose]:
     """A single pose is the path's middle."""
-    turns = Rotation.from_matrix(poses[:, :3, :3]).as_quat()
-    turns[1:] *= np.cumprod(np.where((turns[1:] * turns[:-1]).sum(axis=1) < 0, -1, 1))[:, None]
-    rows = gaussian_filter1d(np.column_stack([turns, poses[:, :3, 3]]), _PATH_SMOOTHING, axis=0, mode="nearest")
+    quaternions = Rotation.from_matrix(poses[:, :3, :3]).as_quat()
+    quaternions[1:] *= np.cumprod(np.where((quaternions[1:] * quaternions[:-1]).sum(axis=1) < 0, -1, 1))[:, None]
+    rows = gaussian_filter1d(np.column_stack([quaternions, poses[:, :3, 3]]), _PATH_SMOOTHING, axis=0, mode="nearest")
     times = (np.arange(count) + 0.5) / count * (len(poses) - 1)
     rows = np.column_stack([np.interp(times, np.arange(len(poses)), column) for column in rows.T])
     return [make_pose(Rotation.from_quat(row[:4]).as_matrix(), row[4:]) for row in rows]

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
 from ..capture.arrays import Floats, Ints, Mask
-from ..capture.geometry import Similarity
+from ..capture.geometry import Similarity, quaternion_product
 from . import harmonics
 
 
@@ -57,6 +57,13 @@ class Gaussians:
         return opacities
 
     @property
+    def prominence(self) -> Floats:
+        """Opacity times the area of the broadest side, (N,): how much each matters where no camera is known."""
+        log_scales = self.log_scales.astype(np.float64)
+        guess: Floats = self.opacities * np.exp(log_scales.sum(axis=1) - log_scales.min(axis=1))
+        return guess
+
+    @property
     def colours(self) -> Floats:
         """RGB (N, 3), averaged over all directions, and not clipped."""
         return 0.5 + harmonics.DC * self.sh[:, 0]
@@ -76,12 +83,12 @@ class Gaussians:
 
     def transformed(self, similarity: Similarity) -> "Gaussians":
         """The same scene in another world: shapes and harmonics turn with it."""
-        w, x, y, z = Rotation.from_matrix(similarity.rotation).as_quat(scalar_first=True)
-        left_product = np.array([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]], np.float32)
+        quaternion = Rotation.from_matrix(similarity.rotation).as_quat(scalar_first=True)
+        left_product = np.ascontiguousarray(quaternion_product(quaternion, np.eye(4)).T, np.float32)
         sh, count = self.sh, self.sh.shape[1]
         if count > 1:
-            turn = np.kron(harmonics.rotation_matrix(similarity.rotation)[:count, :count], np.eye(3))
-            sh = (sh.reshape(-1, 3 * count) @ turn.T.astype(np.float32)).reshape(sh.shape)
+            rotation = np.kron(harmonics.rotation_matrix(similarity.rotation)[:count, :count], np.eye(3))
+            sh = (sh.reshape(-1, 3 * count) @ rotation.T.astype(np.float32)).reshape(sh.shape)
         return Gaussians(
             similarity.points(self.means),
             self.log_scales + np.float32(np.log(similarity.scale)),

@@ -19,7 +19,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from walksplat.capture.sources.files import open_input
+from walksplat.capture.sources.files.inputs import open_input
 from walksplat.edge.store.pictures import picture_name, write_picture
 
 SIZE, HOLDOUT, VIDEO_STRIDE = 640, 8, 8

@@ -43,14 +43,14 @@ def generate(count: int, folder: Path) -> None:
 
     from walksplat.capture.geometry import transform
     from walksplat.capture.synthetic.walk import demo_walk
-    from walksplat.edge.server.saved import saved_stream
+    from walksplat.edge.server.jobs.scene_stream import scene_stream
     from walksplat.edge.settings import Settings
     from walksplat.edge.store.folder import ScanFolder
     from walksplat.edge.store.scan import Scan, Segment
-    from walksplat.export.quantise import morton_order
     from walksplat.export.stream.wire import HELLO
     from walksplat.models.gaussians import Gaussians
     from walksplat.models.harmonics import DC
+    from walksplat.models.morton import morton_order
 
     walk, random, parts = demo_walk(), np.random.default_rng(0), []
     camera, keyframes = walk.camera, walk.keyframes(KEYFRAME_EVERY)
@@ -71,7 +71,7 @@ def generate(count: int, folder: Path) -> None:
     with scan.writing():
         scan.save(Scan([Segment(keyframes, trajectory, scene[morton_order(scene.means)])]))
         scan.update(state="done")
-    (folder / "scan.stream").write_bytes(HELLO + saved_stream(scan.path))
+    (folder / "scan.stream").write_bytes(HELLO + scene_stream(scan.path))
 
 
 def measure(command: str, folder: Path) -> str:

@@ -16,9 +16,9 @@ from typing import Any
 import aiohttp
 import numpy as np
 
-from walksplat.capture.sources.outgoing import Outgoing
-from walksplat.edge import sender
-from walksplat.edge.server.client import connect
+from walksplat.capture.sources.live.outgoing import Outgoing
+from walksplat.edge.client import sender
+from walksplat.edge.client.connection import connect
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.export.stream.wire import PREFIX, Kind, parse_status, split
 
@@ -81,7 +81,7 @@ def first_sideways_frame(folder: ScanFolder) -> int:
     segment = folder.load(images=False).segments[0]
     if 0 not in segment.trajectory:
         return 0
-    reach = SIDEWAYS * np.median(segment.keyframes[0].anchor_depths)
+    reach = SIDEWAYS * np.median(segment.keyframes[0].sparse_depths)
     start = segment.trajectory[0][1][:3, 3]
     return min(index for index, (_, pose) in segment.trajectory.items() if np.linalg.norm(pose[:3, 3] - start) > reach)
 

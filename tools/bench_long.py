@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from walksplat.capture.sources.files import open_input
+from walksplat.capture.sources.files.inputs import open_input
 from walksplat.edge import api
 
 

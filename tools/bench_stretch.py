@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from walksplat.capture.sources.files import open_input
-from walksplat.edge.pipeline import Scanner
+from walksplat.capture.sources.files.inputs import open_input
+from walksplat.edge.scanning.pipeline import Scanner
+from walksplat.edge.scanning.resources import prepare
 from walksplat.edge.settings import Settings
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.edge.store.pictures import write_picture
-from walksplat.edge.toolkit import prepare
 from walksplat.models.backends.cpu.backend import CpuBackend
 from walksplat.models.fitting.undistort import pinhole_for, undistorted
 
@@ -35,9 +35,9 @@ def main() -> None:
     stretch = range(*(round(source.count * (1 + side * arguments.share) / 2) for side in (-1, 1)))
     scored = {stretch[round(i)] for i in np.linspace(0, len(stretch) - 1, SCORED)}
 
-    toolkit = prepare(Settings(max_size=SIZE, depth_model=arguments.depth_model), lambda _: None)
-    folder, photos = ScanFolder.create(arguments.out, toolkit.settings), {}
-    with Scanner(folder, toolkit, lambda _: None) as scanner:
+    resources = prepare(Settings(max_size=SIZE, depth_model=arguments.depth_model), lambda _: None)
+    folder, photos = ScanFolder.create(arguments.out, resources.settings), {}
+    with Scanner(folder, resources, lambda _: None) as scanner:
         for frame in source.frames():
             scanner.add(replace(frame, held_out=frame.index in stretch))
             if frame.index in scored:

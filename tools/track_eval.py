@@ -18,7 +18,7 @@ from scipy.spatial import procrustes
 from threadpoolctl import threadpool_limits
 
 from walksplat.capture.arrays import Floats
-from walksplat.capture.sources.files import open_input
+from walksplat.capture.sources.files.inputs import open_input
 from walksplat.capture.tracking.tracker import Tracker, warm_up
 
 LONG_SIDE = 640
@@ -58,7 +58,7 @@ def evaluate(capture: Path, options: argparse.Namespace) -> str:
     if (capture / "reference.csv").exists() and centres:
         report += f", path error {path_error(centres, capture / 'reference.csv', options.distrust):.2f}%"
     speed = f"{tracking:.1f} s ({len(frames) / tracking:.0f} frames a second) + {finishing:.1f} s to finish"
-    return f"{report}, {len(solution.anchors)} keyframes, {speed}"
+    return f"{report}, {len(solution.sparse_depths)} keyframes, {speed}"
 
 
 def main() -> None:

@@ -9,8 +9,8 @@ import numpy as np
 from ..arrays import Mask, Picture
 from ..camera import fit_size
 from ..frame import Frame
-from .resizing import resized
-from .turning import Turner
+from .quarter_turns import Turner
+from .sizes import resized
 
 _SAME_LENS = 0.05  # EXIF rounds focal lengths to whole millimetres
 _SAME_SHAPE_PIXELS = 1.5  # scalers round sizes to even numbers

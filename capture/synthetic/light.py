@@ -57,9 +57,9 @@ _TONE_CURVE = _tone_curve()
 
 def _spiral(count: int) -> Floats:
     """Directions spread evenly over the sky."""
-    height, turn = (np.arange(count) + 0.5) / count, np.arange(count) * np.pi * (3 - np.sqrt(5))
+    height, azimuth = (np.arange(count) + 0.5) / count, np.arange(count) * np.pi * (3 - np.sqrt(5))
     reach = np.sqrt(1 - height**2)
-    return np.column_stack([reach * np.cos(turn), -height, reach * np.sin(turn)])
+    return np.column_stack([reach * np.cos(azimuth), -height, reach * np.sin(azimuth)])
 
 
 def _exposure(mesh: tuple[Floats, Ints], probes: Floats, normals: Floats, directions: Floats, size: int) -> Floats:
@@ -69,13 +69,13 @@ def _exposure(mesh: tuple[Floats, Ints], probes: Floats, normals: Floats, direct
     total = np.zeros(len(probes), np.float32)
     for direction in directions:
         pose = look_at(direction * _FAR, np.zeros(3))
-        _gather(cast(*mesh, camera, pose).nearness, camera.focal, invert(pose), lifted, normals, total)
+        _gather(cast(*mesh, camera, pose).inverse_depth, camera.focal, invert(pose), lifted, normals, total)
     return total[:, None] / len(directions)
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath=True)  # type: ignore[untyped-decorator]
-def _gather(nearness: Floats, focal: float, view: Floats, probes: Floats, normals: Floats, total: Floats) -> None:
-    size = len(nearness)
+def _gather(inverse_depth: Floats, focal: float, view: Floats, probes: Floats, normals: Floats, total: Floats) -> None:
+    size = len(inverse_depth)
     for index in range(len(probes)):
         x, y, z, facing = view[0, 3], view[1, 3], view[2, 3], 0.0
         for axis in range(3):
@@ -89,4 +89,4 @@ def _gather(nearness: Floats, focal: float, view: Floats, probes: Floats, normal
         left, top = np.uint32(x), np.uint32(y)
         for corner in range(4):
             column, row = left + (corner & 1), top + (corner >> 1)
-            total[index] += (nearness[row, column] * z < 1) * facing * (1 - abs(x - column)) * (1 - abs(y - row))
+            total[index] += (inverse_depth[row, column] * z < 1) * facing * (1 - abs(x - column)) * (1 - abs(y - row))

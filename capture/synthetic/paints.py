@@ -60,13 +60,13 @@ def paving(stones: Floats, glazes: Floats) -> Paint:
 def mosaic(canvas: Canvas, glazes: Floats, radius: float, stone: float) -> Floats:
     """A star within borders, of small stones in rings about the canvas's middle."""
     x, y = canvas.x - canvas.width / 2, canvas.y - canvas.height / 2
-    rings, turn = np.hypot(x, y) / stone, np.arctan2(y, x) / (2 * np.pi) + 0.5
+    rings, azimuth = np.hypot(x, y) / stone, np.arctan2(y, x) / (2 * np.pi) + 0.5
     per_ring = np.round(2 * np.pi * (np.floor(rings) + 0.5))
-    cells = canvas.cells(turn * per_ring, rings)
+    cells = canvas.cells(azimuth * per_ring, rings)
     # The design is read at each stone's middle, so that a stone has one colour.
-    reach, turn = (np.floor(rings) + 0.5) * stone / radius, turn - cells.x / per_ring
+    reach, azimuth = (np.floor(rings) + 0.5) * stone / radius, azimuth - cells.x / per_ring
     points = int(canvas.random.integers(7, 12))
-    spike = abs(turn * points % 1 - 0.5) * 2
+    spike = abs(azimuth * points % 1 - 0.5) * 2
     regions = [reach > 0.93, reach > 0.86, reach > 0.82, reach < 0.2 + 0.25 * spike, reach < 0.36 + 0.44 * spike]
     design = np.select(regions, [1, 3, 2, 3, 1], 0)
     design = np.where(canvas.draw(cells.lot) < 0.035, 2, design)

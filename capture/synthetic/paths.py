@@ -5,7 +5,7 @@ import numpy as np
 
 from ..arrays import Pose
 from ..geometry import look_at, make_pose
-from .workshop import at, heading
+from .mesh_builder import at, heading
 
 _SWAY_METRES, _SHAKE_RADIANS = 0.004, 0.002
 _TREMOR_PER_FRAME = (0.08, 0.5)  # radians of phase: 0.4 to 2.4 Hz at 30 frames a second

@@ -8,7 +8,7 @@ from numba import njit
 
 from ..arrays import Floats, Ints, Picture, Pose
 from ..camera import Camera
-from .scene import MIP_LEVELS, Scene
+from .scene import MIP_LEVELS, TriangleScene
 from .visibility import cast
 
 _SMOOTH_DEPTH = 0.985  # a pixel whose four rays' depths agree this well, on one surface, holds no edge
@@ -17,7 +17,9 @@ _BYTES = 255 * (1 + _LANE + _LANE**2)
 _HALVES = 128 * (1 + _LANE + _LANE**2)
 
 
-def render(scene: Scene, camera: Camera, world_from_camera: Pose, seconds: float = 0.0) -> tuple[Picture, Floats]:
+def render(
+    scene: TriangleScene, camera: Camera, world_from_camera: Pose, seconds: float = 0.0
+) -> tuple[Picture, Floats]:
     """The antialiased picture, and each pixel's z in camera axes. Both are bent by the camera's radial term."""
     pinhole, places = _sampling(camera)
     visible = cast(*scene.at(seconds), pinhole, world_from_camera)
@@ -38,7 +40,7 @@ def _sampling(camera: Camera) -> tuple[Camera, Floats]:
 @njit(cache=True, nogil=True, error_model="numpy", fastmath=True)  # type: ignore[untyped-decorator]
 def _shade(
     places: Floats,
-    nearness: Floats,
+    inverse_depth: Floats,
     winner: Ints,
     weights: Floats,
     triangles: Ints,
@@ -58,7 +60,7 @@ def _shade(
             nearest, farthest, alike = 0.0, 1e9, True
             for ray in range(4):
                 at = top + (ray >> 1), left + (ray & 1)
-                nearest, farthest = max(nearest, nearness[at]), min(farthest, nearness[at])
+                nearest, farthest = max(nearest, inverse_depth[at]), min(farthest, inverse_depth[at])
                 alike &= surface_of[winner[at]] == surface_of[winner[top, left]]
             rays = 1 if alike and farthest > _SMOOTH_DEPTH * nearest else 4
 

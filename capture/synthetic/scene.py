@@ -31,7 +31,7 @@ class Passage:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class TriangleScene:
     """In metres, with +y down and the floor at y = 0."""
 
     vertices: Floats  # (V, 3)
@@ -43,7 +43,7 @@ class Scene:
     passage: Passage | None = None
 
     @classmethod
-    def of(cls, surfaces: list[Surface], pictures: list[Picture]) -> "Scene":
+    def of(cls, surfaces: list[Surface], pictures: list[Picture]) -> "TriangleScene":
         """The last surface is the balloon, centred on the origin."""
         vertices, triangles = merged(surfaces)
         levels = [level for picture in pictures for level in _mip_chain(picture)]

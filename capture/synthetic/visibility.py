@@ -14,7 +14,7 @@ _OVERLAP = 1e-6  # pixels by which neighbours overlap, so that rounding opens no
 
 
 class Visible(NamedTuple):
-    nearness: Floats  # (H, W): 1 / z, and 0 where the ray meets nothing
+    inverse_depth: Floats  # (H, W): 1 / z, and 0 where the ray meets nothing
     triangle: Ints  # (H, W)
     weights: Floats  # (T, 3, 3), for those seen: weights @ (x, y, 1) is a pixel's barycentric coordinates over z
 
@@ -43,9 +43,9 @@ def _project(vertices: Floats, matrix: Floats, width: int, height: int) -> tuple
 
 
 @njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _cast(points: Floats, beyond: Ints, triangles: Ints, nearness: Floats, winner: Ints, weights: Floats) -> None:
+def _cast(points: Floats, beyond: Ints, triangles: Ints, inverse_depth: Floats, winner: Ints, weights: Floats) -> None:
     """Points are homogeneous pixels, so a triangle that reaches behind the camera needs no clipping."""
-    height, width = nearness.shape
+    height, width = inverse_depth.shape
     for index in range(len(triangles)):
         if beyond[triangles[index, 0]] & beyond[triangles[index, 1]] & beyond[triangles[index, 2]]:
             continue
@@ -88,6 +88,6 @@ def _cast(points: Floats, beyond: Ints, triangles: Ints, nearness: Floats, winne
                 continue
             # Unsigned indices spare Numba's test for negative ones, which lets the loop be vectorised.
             for column in range(np.uint32(left + 0.5), np.uint32(right + 0.5)):
-                here, best = np.float32(at_left_edge + per_column * (column + 0.5)), nearness[row, column]
+                here, best = np.float32(at_left_edge + per_column * (column + 0.5)), inverse_depth[row, column]
                 winner[row, column] = np.uint32(index) if here > best else winner[row, column]
-                nearness[row, column] = max(here, best)
+                inverse_depth[row, column] = max(here, best)

@@ -16,11 +16,11 @@ from ..keyframe import Keyframe
 from .courtyard import courtyard
 from .paths import orbit
 from .render import render
-from .scene import Scene
+from .scene import TriangleScene
 
 _DEMO_CAMERA = Camera(640, 360, 480.0)
 _DEMO_FRAMES = 450
-_MAX_ANCHORS = 600
+_MAX_SAMPLES = 600
 _MAX_DEPTH_BEND = 0.004  # a corner where depth bends more sharply may lie on an outline, not on a point of the scene
 _BT709 = 1  # FFmpeg's number for that matrix and for those primaries
 _SRGB_TRANSFER = 13
@@ -29,7 +29,7 @@ _LIMITED_RANGE = 1
 
 @dataclass(frozen=True, eq=False)
 class Walk:
-    scene: Scene
+    scene: TriangleScene
     camera: Camera
     poses: list[Pose]  # world_from_camera of each frame
     fps: int = 30
@@ -72,7 +72,7 @@ class Walk:
         bend = abs(cv2.Laplacian(1 / depth, -1)) * depth  # zero on any plane
         smooth = cv2.dilate(bend, np.ones((3, 3), np.uint8)) < _MAX_DEPTH_BEND
         grey, spacing = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), max(depth.shape) / 64
-        corners = cv2.goodFeaturesToTrack(grey, _MAX_ANCHORS, 0.005, spacing, mask=smooth.astype(np.uint8))
+        corners = cv2.goodFeaturesToTrack(grey, _MAX_SAMPLES, 0.005, spacing, mask=smooth.astype(np.uint8))
         pixels = np.zeros((0, 2), int) if corners is None else corners.reshape(-1, 2).astype(int)
         depths = depth[pixels[:, 1], pixels[:, 0]].astype(float)
         return Keyframe(

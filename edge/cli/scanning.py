@@ -28,10 +28,10 @@ def reconstruct(
     realtime: Annotated[bool, typer.Option("--realtime", help="Feed a video at its own rate, as if live.")] = False,
 ) -> None:
     """Make a scene from a video or photos."""
-    from ...capture.sources.files import open_input
-    from .. import pipeline
+    from ...capture.sources.files.inputs import open_input
+    from ..scanning import pipeline
+    from ..scanning.resources import prepare
     from ..store.folder import ScanFolder
-    from ..toolkit import prepare
     from .progress import terminal_progress
 
     # Mistakes are named before anything slow begins, and before any file is made.
@@ -40,9 +40,9 @@ def reconstruct(
         raise UserError(f"--realtime needs a video, and {source} is a folder of photos.")
     ScanFolder(out).check_vacant()
     with terminal_progress(glance.count) as listener:
-        toolkit = prepare(settings, listener)
-        folder, frames = ScanFolder.create(out, toolkit.settings), open_input(source, toolkit.max_size)
-        pipeline.reconstruct(frames, folder, toolkit, listener, realtime=realtime, stop=_stop_on_signals())
+        resources = prepare(settings, listener)
+        folder, frames = ScanFolder.create(out, resources.settings), open_input(source, resources.max_size)
+        pipeline.reconstruct(frames, folder, resources, listener, realtime=realtime, stop=_stop_on_signals())
     _close(folder)
 
 
@@ -50,9 +50,9 @@ def reconstruct(
 @with_settings
 def refine(scan: Annotated[Path, typer.Argument(metavar="DIR", help="A scan folder.")], settings: Settings) -> None:
     """Finish an interrupted scan, or improve a finished one."""
-    from .. import refining
+    from ..scanning import refining
+    from ..scanning.resources import NO_MODEL, prepare
     from ..store.folder import ScanFolder
-    from ..toolkit import NO_MODEL, prepare
     from .progress import terminal_progress
 
     folder = ScanFolder.open(scan)

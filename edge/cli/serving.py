@@ -50,24 +50,24 @@ def serve(
     ] = limits.PREVIEW_BITRATE / _MEGA,
 ) -> None:
     """Run the box. Scan the QR code with a phone, and walk."""
-    from ..server import running
-    from ..server.credentials import checked_token
-    from ..server.listening import OwnCertificate
-    from ..server.messages import Setup
+    from ..server import serving
+    from ..server.access.credentials import checked_token
+    from ..server.access.listening import OwnCertificate
+    from ..server.worker.messages import Setup
 
     if key and not cert:
         raise UserError("--key needs --cert.")
     own = OwnCertificate(cert, key) if cert else None
     token = None if token is None else checked_token(token)
     setup = Setup(settings, video_mbps * _MEGA, preview_mbps * _MEGA)
-    running.run_until_stopped(running.serve(data.expanduser(), host, port, token, own, setup, _terminal()))
+    serving.run_until_stopped(serving.serve(data.expanduser(), host, port, token, own, setup, _terminal()))
 
 
 @app.command()
 def invite(data: _Data = _DEFAULT_DATA) -> None:
     """Show the QR code and link of a server that runs as a service."""
-    from ..server.credentials import Credentials
-    from ..server.invitation import show_link
+    from ..server.access.credentials import Credentials
+    from ..server.access.invitation import show_link
 
     link = Credentials(data.expanduser()).link()
     if not link:
@@ -84,9 +84,9 @@ def send(
     wait: Annotated[bool, Option(help="Stay until the box has finished the scene.")] = True,
 ) -> None:
     """Act as the phone: send a video to a box over WebRTC."""
-    from .. import sender
-    from ..server.client import connect
-    from ..server.running import run_until_stopped
+    from ..client import sender
+    from ..client.connection import connect
+    from ..server.serving import run_until_stopped
     from .progress import terminal_progress
 
     async def run() -> None:
@@ -114,8 +114,8 @@ def demo(
 ) -> None:
     """Send a walkaround through real WebRTC to a box on this machine, and watch the scene grow."""
     from .. import demo
-    from ..server.messages import Setup
-    from ..server.running import run_until_stopped
+    from ..server.serving import run_until_stopped
+    from ..server.worker.messages import Setup
 
     running = demo.demo(video, out or demo.vacant_folder(), Setup(settings), _terminal(), not exit_when_done)
     if not run_until_stopped(running):
@@ -129,10 +129,10 @@ def view(
     port: _Port = 0,
 ) -> None:
     """Open a scan or a splat file in the viewer."""
-    from ..server import running
-    from ..server.messages import Setup
+    from ..server import serving
+    from ..server.worker.messages import Setup
 
-    running.run_until_stopped(running.view(source, host, port, Setup(Settings()), _terminal()))
+    serving.run_until_stopped(serving.view(source, host, port, Setup(Settings()), _terminal()))
 
 
 def _terminal() -> "Terminal":

@@ -11,18 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from ...capture.errors import UserError
-from ...capture.sources.webrtc import Link
+from ...capture.sources.live.webrtc import Link
 from ..events import Listener
 from ..store.folder import ScanFolder
 from ..store.record import State
 from . import limits
-from .exports import Exports
-from .job import Job
+from .errors import Refusal
+from .jobs.exports import Exports
+from .jobs.job import Job
+from .jobs.phone import Phone
 from .library import Library
-from .messages import Live, Refine, Setup, Upload
-from .phone import Phone
-from .refusal import Refusal
-from .worker import Worker
+from .worker.handle import Worker
+from .worker.messages import Live, Refine, Setup, Upload
 
 _REPLACED = "The phone vanished, and another scan took this one's place."
 _STOPPED = "The box was stopped during the scan."

@@ -14,8 +14,7 @@ from ...capture.errors import UserError
 from ..settings import Settings
 from ..store.folder import RECORD, ScanFolder
 from . import limits
-from .problems import DISK_FULL
-from .refusal import Refusal
+from .errors import DISK_FULL, Refusal
 
 _ID = re.compile(r"[^./\x00-\x1f\ud800-\udfff][^/\x00-\x1f\ud800-\udfff]{0,62}")  # a folder's name, not hidden
 

@@ -13,7 +13,7 @@ from ...capture.frame import Frame
 from ...capture.keyframe import Correction, Placement, Solution, Tracked
 from . import pictures
 from .access import PRIVATE_FILE, PRIVATE_FOLDER
-from .schema import Entry, StoredAnchors, StoredKeyframe, StoredPlacement, pose_to_row
+from .schema import Entry, StoredKeyframe, StoredPlacement, StoredSparseDepths, pose_to_row
 
 JOURNAL = "journal.jsonl"
 _SYNC_SECONDS = 1.0
@@ -49,8 +49,8 @@ class Journal:
 
     def finish(self, solution: Solution) -> None:
         """Records the tracker's last word, which a crash during the final fit would otherwise lose."""
-        anchors = {index: StoredAnchors.of(*seen) for index, seen in solution.anchors.items()}
-        self._append(solution.last, None, solution.placements, anchors)
+        sparse_depths = {index: StoredSparseDepths.of(*seen) for index, seen in solution.sparse_depths.items()}
+        self._append(solution.last, None, solution.placements, sparse_depths)
         self._syncing = self._start_sync()
 
     def close(self) -> None:
@@ -64,7 +64,7 @@ class Journal:
         tracked: Tracked,
         frame: tuple[int, float] | None,
         placements: Mapping[int, Placement | None],
-        anchors: dict[int, StoredAnchors],
+        sparse_depths: dict[int, StoredSparseDepths],
     ) -> None:
         for keyframe in tracked.keyframes:
             path = self._images / pictures.picture_name(keyframe.frame.index)
@@ -77,7 +77,7 @@ class Journal:
             camera=tracked.camera,
             corrections={index: _stored(correction) for index, correction in tracked.corrections.items()},
             keyframes=[StoredKeyframe.of(keyframe) for keyframe in tracked.keyframes],
-            anchors=anchors,
+            anchors=sparse_depths,
             placements={index: _stored(placement) for index, placement in placements.items() if placement},
         )
         self._write(entry.model_dump_json(exclude_defaults=True).encode() + b"\n")

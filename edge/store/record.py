@@ -61,7 +61,7 @@ class Counts(Stored):
     segments: NonNegativeInt = 0
 
 
-class Crop(Stored):
+class StoredCrop(Stored):
     """A box in scene.ply's axes and units."""
 
     min: tuple[float, float, float]
@@ -88,7 +88,7 @@ class ScanRecord(Stored):
     warnings: list[_Sentence] = []
     problem: _Sentence | None = None  # why it failed
     scale: _Scale | None = None  # metres per scene unit, once the user has set it
-    crop: Crop | None = None
+    crop: StoredCrop | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -50,10 +50,10 @@ class _Replay:
         for keyframe in entry.keyframes:
             self._keep(keyframe.restored())
             self._scales[keyframe.index] = 1.0
-        for index, anchors in entry.anchors.items():
+        for index, sparse in entry.anchors.items():
             if index in self._keyframes:
-                pixels, depths = anchors.restored()
-                self._keep(replace(self._keyframes[index], anchor_pixels=pixels, anchor_depths=depths))
+                pixels, depths = sparse.restored()
+                self._keep(replace(self._keyframes[index], sparse_pixels=pixels, sparse_depths=depths))
         for index, stored in entry.placements.items():
             if index in self._seconds and (newest := self._newest.get(stored.segment)) is not None:
                 pose = self._keyframes[newest].world_from_camera

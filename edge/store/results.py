@@ -98,8 +98,10 @@ def _link(source: Path, target: Path) -> None:
 def _write_trajectory(trajectory: dict[int, tuple[float, Pose]], path: Path) -> None:
     rows = sorted(trajectory.items())
     poses = np.reshape([pose for _, (_, pose) in rows], (-1, 4, 4))
-    turns = Rotation.from_matrix(poses[:, :3, :3]).as_quat(canonical=True) if rows else []
+    quaternions = Rotation.from_matrix(poses[:, :3, :3]).as_quat(canonical=True) if rows else []
     with path.open("w") as file:
         file.write("frame,seconds,x,y,z,qx,qy,qz,qw\n")
-        for (index, (seconds, pose)), turn in zip(rows, turns, strict=True):
-            file.write(f"{index},{seconds:.6f}," + ",".join(f"{value:.9g}" for value in (*pose[:3, 3], *turn)) + "\n")
+        for (index, (seconds, pose)), quaternion in zip(rows, quaternions, strict=True):
+            file.write(
+                f"{index},{seconds:.6f}," + ",".join(f"{value:.9g}" for value in (*pose[:3, 3], *quaternion)) + "\n"
+            )

@@ -53,7 +53,7 @@ class _Packed(Stored):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
 
-class StoredAnchors(_Packed):
+class StoredSparseDepths(_Packed):
     values: bytes  # little-endian float32 (N, 3): pixel x, pixel y, depth
 
     @classmethod
@@ -102,7 +102,7 @@ class StoredKeyframe(Stored):
     focal_hint: PositiveFloat | None
     turns: Annotated[int, Field(ge=0, lt=4)]
     blank: StoredMask | None
-    anchors: StoredAnchors
+    anchors: StoredSparseDepths  # the stored format's word
     moving: StoredMask | None
 
     @classmethod
@@ -118,7 +118,7 @@ class StoredKeyframe(Stored):
             focal_hint=frame.focal_hint,
             turns=frame.turns,
             blank=None if frame.blank is None else StoredMask.of(frame.blank),
-            anchors=StoredAnchors.of(keyframe.anchor_pixels, keyframe.anchor_depths),
+            anchors=StoredSparseDepths.of(keyframe.sparse_pixels, keyframe.sparse_depths),
             moving=None if keyframe.moving is None else StoredMask.of(keyframe.moving),
         )
 
@@ -168,5 +168,5 @@ class Entry(Stored):
     camera: StoredCamera
     corrections: dict[Index, StoredPlacement] = Field(default_factory=dict)
     keyframes: list[StoredKeyframe] = Field(default_factory=list)
-    anchors: dict[Index, StoredAnchors] = Field(default_factory=dict)
+    anchors: dict[Index, StoredSparseDepths] = Field(default_factory=dict)
     placements: dict[Index, StoredPlacement] = Field(default_factory=dict)

@@ -15,8 +15,8 @@ from ...capture.arrays import Floats, Ints, Picture
 from ...capture.atomic import replacing
 from ...capture.errors import UserError
 from ...models.gaussians import Gaussians
-from ..importance import prominence
-from ..quantise import morton_order, smallest_three, to_bytes
+from ...models.morton import morton_order
+from ..quantise import smallest_three, to_bytes
 from .checks import drawable, require_some
 from .palette import codebook, palette
 
@@ -57,7 +57,7 @@ def write_sog(gaussians: Gaussians, path: Path) -> None:
     if degree:
         size = min(max(len(gaussians) // _SPLATS_PER_ENTRY, _MIN_ENTRIES), _MAX_ENTRIES)
         higher.clip(-_COLOUR_LIMIT, _COLOUR_LIMIT, out=higher)
-        entries, labels = palette(higher, np.sqrt(prominence(gaussians)) + 1e-12, size)
+        entries, labels = palette(higher, np.sqrt(gaussians.prominence) + 1e-12, size)
         codes, indices = codebook(entries)
         shading = {
             "shN_centroids.webp": _wrapped(indices.reshape(-1, 3), _PALETTE_COLUMNS * higher.shape[1] // 3),

@@ -18,7 +18,8 @@ from ...capture.errors import UserError
 from ...capture.geometry import Similarity
 from ...models import harmonics
 from ...models.gaussians import Gaussians
-from ..quantise import from_smallest_three, morton_order, opacity_logits, smallest_three, to_bytes
+from ...models.morton import morton_order
+from ..quantise import from_smallest_three, opacity_logits, smallest_three, to_bytes
 from ..slices import assembled, slices
 from .axes import RIGHT_UP_BACK, flipped
 from .checks import check_count, drawable

@@ -10,14 +10,16 @@ from ...capture.geometry import invert, normalised
 from ...models.gaussians import Gaussians
 from ..quantise import to_bytes
 from ..viewpoints import Viewpoints
-from .atlas import Atlas
+from .texture_atlas import TextureAtlas
 
 _BLEED = 2.0  # texels beyond each face that are painted as if it went on
 _DEPTH_TOLERANCE = 0.02  # of the depth: a view that shows something this far off counts much less
 _MIN_ALPHA = 0.1
 
 
-def bake(atlas: Atlas, vertices: Floats, normals: Floats, gaussians: Gaussians, viewpoints: Viewpoints) -> Picture:
+def bake(
+    atlas: TextureAtlas, vertices: Floats, normals: Floats, gaussians: Gaussians, viewpoints: Viewpoints
+) -> Picture:
     """`vertices` and `normals` are those of the atlas's copies."""
     surface = np.zeros((atlas.side, atlas.side, 6), np.float32)
     outside = np.full((atlas.side, atlas.side), _BLEED, np.float32)

@@ -14,15 +14,15 @@ from ...capture.errors import UserError
 from ...capture.geometry import transform
 from ...capture.keyframe import Keyframe
 from ...models.gaussians import Gaussians
-from ..subject import Box
+from ..subject import BoundingBox
 from ..survey import find_focus
 from ..viewpoints import Viewpoints, surrounding, walked
-from .atlas import unwrap
 from .baking import bake
 from .depth import surface_depths
 from .fusion import fuse
 from .grid import Grid
 from .surface import cut_to, face_normals, smoothed, surface_nets, vertex_normals, with_holes_closed, without_crumbs
+from .texture_atlas import unwrap
 from .textured import TexturedMesh
 
 _VIEWS = 64
@@ -51,7 +51,7 @@ class FusedSurface:
     faces: Ints
 
     @classmethod
-    def of(cls, gaussians: Gaussians, keyframes: Sequence[Keyframe], crop: Box | None = None) -> "FusedSurface":
+    def of(cls, gaussians: Gaussians, keyframes: Sequence[Keyframe], crop: BoundingBox | None = None) -> "FusedSurface":
         if crop:
             above = gaussians.means[:, 1] <= crop.high[1]  # strays under the ground would pit it
             gaussians = gaussians[above & crop.widened(_CROP_MARGIN).holds(gaussians.means)]
@@ -90,7 +90,7 @@ def _some(faces: Ints) -> Ints:
     return faces
 
 
-def _grid_for(viewpoints: Viewpoints, depths: Sequence[Floats], crop: Box | None) -> Grid:
+def _grid_for(viewpoints: Viewpoints, depths: Sequence[Floats], crop: BoundingBox | None) -> Grid:
     """Covers what the views show, and is finest at the subject, or else along the walk."""
     sparse = np.s_[::_POINT_STRIDE, ::_POINT_STRIDE]
     rays = viewpoints.camera.rays(viewpoints.camera.pixel_grid()[sparse])

@@ -36,8 +36,8 @@ def surface_depths(gaussians: Gaussians, viewpoints: Viewpoints) -> Iterator[Flo
         render = backend.render(viewpoints.camera, pose)
         solid = render.alpha > _SOLID
         depth, trust = np.zeros_like(render.alpha), np.full_like(render.alpha, _EMPTY_WEIGHT)
-        nearness, trust[solid] = _main_layer(render.colour[solid].astype(np.float64) / render.alpha[solid, None])
-        depth[solid] = unit / nearness
+        inverse_depth, trust[solid] = _main_layer(render.colour[solid].astype(np.float64) / render.alpha[solid, None])
+        depth[solid] = unit / inverse_depth
         step = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((3, 3)))[solid] / 2
         trust[solid] /= 1 + (step * viewpoints.camera.focal / depth[solid] / _SLOPE) ** 2
         yield np.dstack([np.where(solid, depth, np.float32(np.inf)), trust])

@@ -1,4 +1,4 @@
-"""Fuses depth pictures into a truncated signed distance for each node of a grid."""
+"""TSDF fusion (Curless and Levoy, 1996): depth maps become a truncated signed distance at each node of a grid."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Triangles: from signed distances by surface nets, and what is asked of them afterwards."""
+"""Surface nets (Gibson, 1998): triangles from signed distances, and what is asked of them afterwards."""
 
 import numpy as np
 from scipy.sparse import csr_array

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...capture.arrays import Floats, Ints
-from ...capture.geometry import normalised
+from ...capture.geometry import normalised, quaternion_product
 from ...models.gaussians import Gaussians
 from ...models.harmonics import DC
 
@@ -90,16 +90,9 @@ def _longest_axis_first(gaussians: Gaussians) -> tuple[Floats, Floats]:
     """The same ellipsoids, with falling scales and with w as the largest part of each quaternion."""
     order = np.argsort(-gaussians.log_scales, axis=1, kind="stable")
     log_scales = np.take_along_axis(gaussians.log_scales, order, axis=1).clip(-_MAX_LOG_SCALE, _MAX_LOG_SCALE)
-    turned = _product(gaussians.quaternions.astype(np.float64), _AXIS_SWAPS[order[:, 0], order[:, 1]])
+    turned = quaternion_product(gaussians.quaternions.astype(np.float64), _AXIS_SWAPS[order[:, 0], order[:, 1]])
     # Half a turn about one of its own axes leaves an ellipsoid as it was, and swaps that part with w.
-    return log_scales, _product(turned, np.eye(4)[np.abs(turned).argmax(axis=1)])
-
-
-def _product(left: Floats, right: Floats) -> Floats:
-    (a, b, c, d), (w, x, y, z) = left.T, right.T
-    real = a * w - b * x - c * y - d * z
-    vector = a * x + b * w + c * z - d * y, a * y - b * z + c * w + d * x, a * z + b * y - c * x + d * w
-    return np.stack([real, *vector], axis=1)
+    return log_scales, quaternion_product(turned, np.eye(4)[np.abs(turned).argmax(axis=1)])
 
 
 def _axis_swaps() -> Floats:

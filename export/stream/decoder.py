@@ -27,7 +27,7 @@ class StreamDecoder:
         self._unread = bytearray()
         self._greeted = False
         self._awaited = 0  # splats of the snapshot that have yet to come
-        self._scene = _Scene(degree=0)
+        self._scene = _DecodedScene(degree=0)
         self._rows = np.zeros((MAX_CHANGING, COLUMNS), np.int32)  # by id; takes memory only where it is written
 
     @property
@@ -66,7 +66,7 @@ class StreamDecoder:
             self._awaited, degree, _ = SNAPSHOT_HEADER.unpack_from(body)
             if self._awaited > MAX_SPLATS or degree > MAX_DEGREE:
                 raise damaged(f"a snapshot claims over {MAX_SPLATS:,} splats, or harmonics past degree {MAX_DEGREE}")
-            self._scene = _Scene(degree)
+            self._scene = _DecodedScene(degree)
         elif kind in (Kind.PART, Kind.UPDATE):
             batch = unpack_batch(body)
             gaussians = self._restore(batch)
@@ -87,7 +87,7 @@ class StreamDecoder:
         return gaussians
 
 
-class _Scene:
+class _DecodedScene:
     """Edits are merged in bulk, so that time and memory follow the bytes read, and not the values of the ids."""
 
     def __init__(self, degree: int) -> None:

@@ -8,10 +8,10 @@ from ...capture.arrays import Floats, Ints, Mask, Pose
 from ...capture.camera import Camera
 from ...capture.geometry import normalised
 from ...models.gaussians import Gaussians
-from .appraisal import Appraisal, appraise
 from .batch import MAX_BATCH, MAX_CHANGING, Batch, pack_batch
 from .changes import SENT_COLUMNS, find_slots
 from .codes import COLUMNS, LEVEL, Codes, Steps, quantise
+from .priorities import Priorities, prioritise
 from .snapshot import parts_by, snapshot_messages, spatial_order
 from .wire import Kind, message, status_message, view_fields
 
@@ -31,11 +31,11 @@ _IN_VIEW_FIRST = 1e10
 
 
 @dataclass(frozen=True)
-class _Preview:
+class _EncodedPreview:
     ids: Ints
     gaussians: Gaussians
     slots: Ints  # -1 where viewers do not have it
-    appraisal: Appraisal
+    priorities: Priorities
 
 
 class StreamEncoder:
@@ -72,25 +72,27 @@ class StreamEncoder:
         if viewpoint is None:
             viewpoint = path[-1] if len(path) else np.eye(4)
         preview = self._look_at(ids, gaussians.with_degree(0), camera, path, viewpoint)
-        appraisal, known = preview.appraisal, preview.slots >= 0
+        priorities, known = preview.priorities, preview.slots >= 0
 
-        world_moved = 2 * np.count_nonzero(appraisal.astray) > np.count_nonzero(known)
+        world_moved = 2 * np.count_nonzero(priorities.astray) > np.count_nonzero(known)
         status = self._view_status(camera, path, up) if world_moved or now >= self._path_due else b""
         if world_moved:
             self._owners[:] = -1
-            self._admit(preview, np.flatnonzero(appraisal.wanted))
+            self._admit(preview, np.flatnonzero(priorities.wanted))
             return status + self._snapshot(repeats=False)
 
-        staying = known & appraisal.wanted & ~appraisal.astray
-        self._visibility[preview.slots[staying]] = appraisal.visibility[staying]
-        updates = self._remove_and_add(preview, staying) + self._change(preview, staying & appraisal.changed)
+        staying = known & priorities.wanted & ~priorities.astray
+        self._visibility[preview.slots[staying]] = priorities.visibility[staying]
+        updates = self._remove_and_add(preview, staying) + self._change(preview, staying & priorities.changed)
         self._log_bytes += len(updates)
         summed_up = self._log_bytes > max(_LEAST_LOG_BYTES, self._snapshot_bytes)
         return status + updates + (self._snapshot(repeats=True) if summed_up else b"")
 
-    def _look_at(self, ids: Ints, gaussians: Gaussians, camera: Camera, path: Floats, viewpoint: Pose) -> _Preview:
+    def _look_at(
+        self, ids: Ints, gaussians: Gaussians, camera: Camera, path: Floats, viewpoint: Pose
+    ) -> _EncodedPreview:
         slots = find_slots(self._owners[: self._slots_used], np.ascontiguousarray(ids, np.int64))
-        return _Preview(ids, gaussians, slots, appraise(gaussians, slots, self._sent, camera, path, viewpoint))
+        return _EncodedPreview(ids, gaussians, slots, prioritise(gaussians, slots, self._sent, camera, path, viewpoint))
 
     def _view_status(self, camera: Camera, path: Floats, up: Floats) -> bytes:
         """A longer path is sent less often."""
@@ -102,24 +104,24 @@ class StreamEncoder:
         self._path_due = self._time + len(status) / (_PATH_SHARE * self._bytes_per_second)
         return status
 
-    def _remove_and_add(self, preview: _Preview, staying: Mask) -> bytes:
+    def _remove_and_add(self, preview: _EncodedPreview, staying: Mask) -> bytes:
         leaving = self._owners[: self._slots_used] >= 0
         leaving[preview.slots[staying]] = False
         removed = np.flatnonzero(leaving)
         self._owners[removed] = -1
-        rows = np.flatnonzero(preview.appraisal.wanted & ~staying)
-        urgency = preview.appraisal.urgency[rows] * np.where(preview.appraisal.in_view[rows], _IN_VIEW_FIRST, 1)
+        rows = np.flatnonzero(preview.priorities.wanted & ~staying)
+        urgency = preview.priorities.urgency[rows] * np.where(preview.priorities.in_view[rows], _IN_VIEW_FIRST, 1)
         slots = self._admit(preview, self._affordable(rows, urgency, relative=False))
         removed = removed[self._owners[removed] < 0]  # setting a slot replaces what it held
         *earlier, last = np.array_split(removed, 1 + len(removed) // MAX_BATCH)
         batches = [*(self._batch(slots[:0], some) for some in earlier), self._batch(slots, last)]
         return b"".join(self._spend(batch) for batch in batches)
 
-    def _change(self, preview: _Preview, changed: Mask) -> bytes:
+    def _change(self, preview: _EncodedPreview, changed: Mask) -> bytes:
         rows: Ints = np.flatnonzero(changed)
-        rows = self._affordable(rows, preview.appraisal.urgency[rows], relative=True)
+        rows = self._affordable(rows, preview.priorities.urgency[rows], relative=True)
         rows = rows[np.argsort(preview.slots[rows])]
-        slots, units, gaussians = preview.slots[rows], preview.appraisal.units[rows], preview.gaussians[rows]
+        slots, units, gaussians = preview.slots[rows], preview.priorities.units[rows], preview.gaussians[rows]
         before = self._rows[slots]
         # A new level would change every number in the row, so the old one stays while it is near enough.
         units = np.where(np.abs(np.log2(units) - before[:, LEVEL]) < 1, np.exp2(before[:, LEVEL]), units)
@@ -140,13 +142,13 @@ class StreamEncoder:
             self._bytes_per_splat[batch.relative] = max(len(update) / len(batch.ids), _USUAL_BYTES[batch.relative] / 2)
         return update
 
-    def _admit(self, preview: _Preview, rows: Ints) -> Ints:
+    def _admit(self, preview: _EncodedPreview, rows: Ints) -> Ints:
         """Gives these Gaussians the lowest free slots, in an order that packs well, and returns the slots."""
-        codes = quantise(preview.gaussians[rows], preview.appraisal.units[rows], _STEPS).rows
+        codes = quantise(preview.gaussians[rows], preview.priorities.units[rows], _STEPS).rows
         order = spatial_order(codes)
         rows, slots = rows[order], np.flatnonzero(self._owners < 0)[: len(rows)]
         self._slots_used = max(self._slots_used, int(slots.max(initial=-1)) + 1)
-        self._owners[slots], self._visibility[slots] = preview.ids[rows], preview.appraisal.visibility[rows]
+        self._owners[slots], self._visibility[slots] = preview.ids[rows], preview.priorities.visibility[rows]
         self._note(slots, preview.gaussians[rows], codes[order])
         return slots
 

@@ -8,8 +8,8 @@ import numpy as np
 from ...capture.arrays import Floats, Ints
 from ...capture.errors import UserError
 from ...models.gaussians import Gaussians
+from ...models.morton import MORTON_BITS, morton_codes
 from ..formats.checks import drawable
-from ..quantise import MORTON_BITS, morton_codes
 from .batch import MAX_BATCH, Batch, pack_batch
 from .codes import LEVEL, POSITION, Steps, quantise
 from .wire import MAX_SPLATS, SNAPSHOT_HEADER, Kind, message

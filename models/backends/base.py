@@ -76,7 +76,7 @@ class Statistics:
     """Sums for each Gaussian, (N,), over the steps since they were last taken."""
 
     visits: Floats  # steps in which it showed
-    pull: Floats  # length of the loss's gradient at its projected centre, per image width
+    screen_gradient: Floats  # length of the loss's gradient at its projected centre, per image width
     weight: Floats  # share of the picture that it painted
     error: Floats  # the same, with each pixel counted by its absolute error, summed over channels
 

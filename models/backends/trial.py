@@ -41,7 +41,7 @@ def trial(make_backend: Callable[[], Backend]) -> dict[str, Floats]:
         "shape gradients": moments.log_scales,
         "colour gradients": moments.sh,
         "pose gradients": backend.take_view_gradients()[-1].pose,
-        "statistics": backend.take_statistics().pull,
+        "statistics": backend.take_statistics().screen_gradient,
     }
 
 

@@ -1,4 +1,4 @@
-"""Dense depth from sparse anchors: a robust Gaussian process over position, colour and a net's guess."""
+"""Depth completion by robust Gaussian process regression over position, colour and a net's guess."""
 
 import cv2
 import numpy as np
@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 from ...capture.arrays import Floats, Ints, Mask, Picture
 from ...capture.camera import fit_size
 
-MIN_ANCHORS = 8
-_MAX_ANCHORS = 256  # the cost is cubic
+MIN_SPARSE_DEPTHS = 8
+_MAX_SAMPLES = 256  # the cost is cubic
 _GUIDE_SIDE = 160
 _LAB_UNITS = np.array([100, 50, 50], np.float32)
 # The kernel's lengths: in picture widths, in those Lab units, and in the net's log depth.
@@ -17,29 +17,29 @@ _POSITION_LENGTH, _COLOUR_LENGTH, _NET_LENGTH = 0.13, 1.5, 0.44
 _AMPLITUDE, _NOISE, _OUTLIER_NOISE = 0.5, 0.06, 0.5
 _TREND_WEIGHT, _NET_WEIGHT = 0.3, 0.9
 _NEIGHBOURS, _AGREEMENT = 6, 0.12
-_BEYOND_ANCHORS = 0.3  # how far log depth may leave the anchors' range
+_BEYOND_SAMPLES = 0.3  # how far log depth may leave the samples' range
 
 
 class DepthField:
     def __init__(self, picture: Picture, pixels: Floats, depths: Floats, net: Floats | None = None) -> None:
-        """`pixels` (N, 2) and `depths` (N,) are the anchors; `net` is inverse depth up to scale and shift."""
+        """`pixels` (N, 2) and `depths` (N,) are the sparse depths; `net` is inverse depth up to scale and shift."""
         self._size = np.array(picture.shape[1::-1])
         small = cv2.resize(
             picture, fit_size(picture.shape[1], picture.shape[0], _GUIDE_SIDE), interpolation=cv2.INTER_AREA
         )
         self._colour = cv2.cvtColor(small.astype(np.float32) / 255, cv2.COLOR_RGB2Lab) / _LAB_UNITS
-        chosen = _spread_out(pixels / self._size, _MAX_ANCHORS)
+        chosen = _spread_out(pixels / self._size, _MAX_SAMPLES)
         pixels, depths = pixels[chosen], depths[chosen]
         self._median = np.median(np.log(depths))
         targets = np.log(depths) - self._median
-        self._range = targets.min() - _BEYOND_ANCHORS, targets.max() + _BEYOND_ANCHORS
+        self._range = targets.min() - _BEYOND_SAMPLES, targets.max() + _BEYOND_SAMPLES
         self._net = None if net is None else _aligned_log_depth(net, self._sample(net, pixels), targets)
-        self._anchors = self._features(pixels)
+        self._samples = self._features(pixels)
 
-        kernel = _covariance(self._anchors, self._anchors).astype(np.float64)
+        kernel = _covariance(self._samples, self._samples).astype(np.float64)
         noise = np.where(_lonely(pixels, targets), _OUTLIER_NOISE, _NOISE) ** 2
         precision = _inverse(kernel + np.diag(noise))
-        left_out = precision @ targets / np.diag(precision)  # each anchor's error, judged by the others
+        left_out = precision @ targets / np.diag(precision)  # each sample's error, judged by the others
         noise = np.where(left_out**2 * np.diag(precision) > 4, np.maximum(noise, left_out**2), noise)
         precision = _inverse(kernel + np.diag(noise))
         self._precision, self._weights = precision.astype(np.float32), (precision @ targets).astype(np.float32)
@@ -47,7 +47,7 @@ class DepthField:
     def at(self, pixels: Floats) -> tuple[Floats, Floats]:
         """Depths (N,) at pixels (N, 2), and their relative uncertainty."""
         features = self._features(pixels)
-        covariance = _covariance(features, self._anchors)
+        covariance = _covariance(features, self._samples)
         explained = np.einsum("ij,ij->i", covariance @ self._precision, covariance)
         variance = _AMPLITUDE**2 + np.sum(features[1] ** 2, axis=1) - explained
         return np.exp(np.clip(covariance @ self._weights, *self._range) + self._median), np.sqrt(variance.clip(0))
@@ -93,18 +93,18 @@ def _spread_out(positions: Floats, count: int) -> Ints:
 
 
 def _lonely(pixels: Floats, targets: Floats) -> Mask:
-    """Anchors that fewer than two of their neighbours agree with."""
+    """Samples that fewer than two of their neighbours agree with."""
     neighbours = KDTree(pixels).query(pixels, min(_NEIGHBOURS + 1, len(pixels)))[1][:, 1:]
     lonely: Mask = np.sum(np.abs(targets[neighbours] - targets[:, None]) < _AGREEMENT, axis=1) < 2
     return lonely
 
 
-def _aligned_log_depth(net: Floats, at_anchors: Floats, targets: Floats) -> Floats | None:
-    """The net's map after a robust scale and shift, or None if the anchors contradict it."""
+def _aligned_log_depth(net: Floats, at_samples: Floats, targets: Floats) -> Floats | None:
+    """The net's map after a robust scale and shift, or None if the sparse depths contradict it."""
     if not np.isfinite(net).all():
         return None
     inverse = np.exp(-targets)
-    design, weights = np.stack([at_anchors, np.ones_like(at_anchors)], axis=1) / inverse[:, None], np.ones(len(targets))
+    design, weights = np.stack([at_samples, np.ones_like(at_samples)], axis=1) / inverse[:, None], np.ones(len(targets))
     for _ in range(5):
         scale, shift = fit = np.linalg.lstsq(design * weights[:, None], weights, rcond=None)[0]
         weights = 1 / np.sqrt(np.maximum(np.abs(design @ fit - 1), _NOISE))

@@ -7,13 +7,13 @@ import numpy as np
 from ...capture.keyframe import Keyframe
 from ..backends import hardware
 from ..gaussians import Gaussians
-from . import recipe
-from .mapper import Mapper
+from .recipe import FAST
+from .trainer import Trainer
 
 
 def refit(gaussians: Gaussians, keyframes: Sequence[Keyframe], steps: int) -> Gaussians:
     """The same rows, at the same degree, from unchanged poses."""
-    mapper = Mapper(hardware.cpu(), len(gaussians), lambda keyframe: keyframe.frame.image)
-    mapper.resume(keyframes, gaussians)
-    mapper.polish(recipe.finishing(now) for now in np.linspace(recipe.RESUME_FROM, 1, steps))
-    return mapper.backend.snapshot()
+    trainer = Trainer(hardware.cpu(), len(gaussians), lambda keyframe: keyframe.frame.image)
+    trainer.resume(keyframes, gaussians)
+    trainer.polish(FAST.stage(now) for now in np.linspace(FAST.schedule.resume_from, 1, steps))
+    return trainer.backend.snapshot()

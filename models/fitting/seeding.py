@@ -1,4 +1,4 @@
-"""New Gaussians where a keyframe shows what the scene does not."""
+"""Initialises Gaussians by unprojecting depth, where a keyframe shows what the scene does not."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from ...capture.geometry import transform
 from ...capture.keyframe import Keyframe
 from .. import harmonics
 from ..backends.base import Backend
-from ..depth.field import MIN_ANCHORS, DepthField
+from ..depth.field import MIN_SPARSE_DEPTHS, DepthField
 from ..depth.net import DepthNet
 from ..gaussians import Gaussians
 from .undistort import pinhole_for, undistorted
@@ -39,7 +39,7 @@ class Seeds:
 
 
 def seed(backend: Backend, keyframe: Keyframe, picture: Picture, net: DepthNet | None, max_splats: int) -> Seeds:
-    if len(keyframe.anchor_depths) < MIN_ANCHORS:
+    if len(keyframe.sparse_depths) < MIN_SPARSE_DEPTHS:
         return Seeds(Gaussians.empty(), None)
     # Rendered at two pixels a cell, since the renderer's own blur would hide holes of one pixel.
     height, width = picture.shape[:2]
@@ -56,17 +56,17 @@ def seed(backend: Backend, keyframe: Keyframe, picture: Picture, net: DepthNet |
     empty = usable & (alpha < _EMPTY_ALPHA)
 
     guide = net.inverse_depth(picture) if net and empty.mean() > _NEW_GROUND else None
-    field = DepthField(picture, keyframe.anchor_pixels, keyframe.anchor_depths, guide)
+    field = DepthField(picture, keyframe.sparse_pixels, keyframe.sparse_depths, guide)
     rays = grid.rays(grid.pixel_grid())
     pixels = keyframe.camera.project(rays)
     prior = _prior(field, pixels[_PRIOR_CELLS], usable[_PRIOR_CELLS], typical_depth(keyframe))
 
     depth = np.full(alpha.shape, np.inf)
     wanted = empty | (np.abs(colour - photo[..., :3]).mean(axis=-1) > _WRONG_COLOUR)
-    depth[wanted] = _cautious(*field.at(pixels[wanted]), keyframe.anchor_depths.max())
-    # Interpolation smooths thin things away, so a cell with an anchor takes that anchor's own depth.
-    x, y = np.clip(grid.project(keyframe.camera.rays(keyframe.anchor_pixels)), 0, 2 * grid.centre - 1).astype(int).T
-    np.minimum.at(depth, (y, x), keyframe.anchor_depths)
+    depth[wanted] = _cautious(*field.at(pixels[wanted]), keyframe.sparse_depths.max())
+    # Interpolation smooths thin things away, so a cell with a sparse depth takes that as it is.
+    x, y = np.clip(grid.project(keyframe.camera.rays(keyframe.sparse_pixels)), 0, 2 * grid.centre - 1).astype(int).T
+    np.minimum.at(depth, (y, x), keyframe.sparse_depths)
     sown = usable & (empty | (depth < scene_depth * (1 - _IN_FRONT)))
     depth = depth[sown, None]
     return Seeds(

@@ -38,7 +38,7 @@ class _Fitted:
 
 
 def typical_depth(keyframe: Keyframe) -> float:
-    return float(np.median(keyframe.anchor_depths)) if len(keyframe.anchor_depths) else 1.0
+    return float(np.median(keyframe.sparse_depths)) if len(keyframe.sparse_depths) else 1.0
 
 
 class Views:
@@ -126,8 +126,8 @@ class Views:
             fitted.exposure += change
             self._exposure_sum += change
             if stage.pose_rate:
-                shift, turn = moves[:2] * stage.pose_rate
-                nudge = make_pose(Rotation.from_rotvec(turn).as_matrix(), shift * fitted.depth)
+                translation, rotation = moves[:2] * stage.pose_rate
+                nudge = make_pose(Rotation.from_rotvec(rotation).as_matrix(), translation * fitted.depth)
                 pose = fitted.keyframe.world_from_camera @ invert(nudge)
                 fitted.keyframe = replace(fitted.keyframe, world_from_camera=pose)
 

@@ -33,10 +33,10 @@ def nearest_hits(scene, origin, directions):
 def test_anchors_lie_where_their_rays_first_meet_the_scene(radial):
     walk = orbit_walk(1, camera=replace(SMALL, radial=radial))
     [keyframe] = walk.keyframes(1)
-    assert len(keyframe.anchor_depths) > 200
+    assert len(keyframe.sparse_depths) > 200
     pose, chosen = keyframe.world_from_camera, slice(None, None, 8)
-    directions = walk.camera.rays(keyframe.anchor_pixels[chosen]) @ pose[:3, :3].T
-    errors = abs(keyframe.anchor_depths[chosen] / list(nearest_hits(walk.scene, pose[:3, 3], directions)) - 1)
+    directions = walk.camera.rays(keyframe.sparse_pixels[chosen]) @ pose[:3, :3].T
+    errors = abs(keyframe.sparse_depths[chosen] / list(nearest_hits(walk.scene, pose[:3, 3], directions)) - 1)
     assert np.median(errors) < 1e-5
     assert errors.max() < 0.02
 
@@ -45,10 +45,10 @@ def test_anchors_lie_where_their_rays_first_meet_the_scene(radial):
 def test_optical_flow_agrees_with_the_poses_and_depth(radial):
     walk = orbit_walk(2, degrees=2, camera=replace(SMALL, radial=radial))
     first, second = walk.keyframes(1)
-    start = (first.anchor_pixels - 0.5).astype(np.float32)
+    start = (first.sparse_pixels - 0.5).astype(np.float32)
     flowed, _, _ = cv2.calcOpticalFlowPyrLK(first.frame.image, second.frame.image, start, None, winSize=(11, 11))
-    expected = walk.camera.project(transform(invert(second.world_from_camera), first.anchors))
-    assert np.median(np.linalg.norm(expected - first.anchor_pixels, axis=1)) > 2
+    expected = walk.camera.project(transform(invert(second.world_from_camera), first.sparse_points))
+    assert np.median(np.linalg.norm(expected - first.sparse_pixels, axis=1)) > 2
     assert np.median(np.linalg.norm(flowed + 0.5 - expected, axis=1)) < 0.15
 
 
@@ -108,7 +108,7 @@ def test_a_turn_has_no_parallax():
 
 def test_the_loop_sees_its_start_only_on_returning():
     walk = loop_walk(37, degrees=360)
-    start = walk.keyframes(len(walk))[0].anchors
+    start = walk.keyframes(len(walk))[0].sparse_points
 
     def share_seen(pose):
         points = transform(invert(pose), start)
@@ -123,7 +123,7 @@ def test_paths_keep_clear_of_things_and_see_texture(make):
     walk = replace(make(), camera=TINY)
     for keyframe in walk.keyframes(len(walk) // 8):
         assert walk.depth(keyframe.frame.index).min() > 0.4
-        assert len(keyframe.anchor_depths) > 100
+        assert len(keyframe.sparse_depths) > 100
 
 
 def test_the_video_decodes_to_the_frames(tmp_path):

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from support.nets import net_bytes
 from walksplat.capture.errors import UserError
-from walksplat.capture.sources import peer  # noqa: F401  it sets the size of UDP buffers
+from walksplat.capture.sources.live import peer  # noqa: F401  it sets the size of UDP buffers
 from walksplat.edge.cli.main import app
 from walksplat.models.backends import hardware
 from walksplat.models.backends.cuda import toolchain

@@ -19,12 +19,12 @@ from PIL import Image
 from support.backend_suite import holding, psnr
 from support.needs import shared
 from support.walks import orbit_walk, turning_walk
-from walksplat.capture.sources.files import open_input
+from walksplat.capture.sources.files.inputs import open_input
 from walksplat.edge import api
-from walksplat.edge.pipeline import reconstruct
-from walksplat.edge.refining import refine
+from walksplat.edge.scanning.pipeline import reconstruct
+from walksplat.edge.scanning.refining import refine
+from walksplat.edge.scanning.resources import WITHOUT_GPU, WITHOUT_NET, prepare
 from walksplat.edge.store.folder import ScanFolder
-from walksplat.edge.toolkit import WITHOUT_GPU, WITHOUT_NET, prepare
 from walksplat.models.backends.cpu.backend import CpuBackend
 
 WALK = orbit_walk(49, 50)
@@ -64,7 +64,7 @@ def video(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def toolkit():
+def resources():
     return prepare(api.Settings(api.Quality.FAST, max_size=240, depth_model="none"), lambda event: None)
 
 
@@ -172,40 +172,40 @@ def test_the_api_checks_its_settings(tmp_path, wrong):
     assert not (tmp_path / "scan").exists()
 
 
-def test_leaving_the_api_early_leaves_a_scan_that_a_stopped_refinement_keeps_whole(tmp_path, toolkit):
+def test_leaving_the_api_early_leaves_a_scan_that_a_stopped_refinement_keeps_whole(tmp_path, resources):
     with api.scan(tmp_path / "scan", SETTINGS) as session:
         for frame in WALK.frames():
             session.add(frame.image)
     assert json.loads((tmp_path / "scan/scan.json").read_text())["state"] == "interrupted"
     before, stop = contents(tmp_path), threading.Event()
-    refine(ScanFolder(tmp_path / "scan"), toolkit, lambda event: stop.set(), stop=stop)
+    refine(ScanFolder(tmp_path / "scan"), resources, lambda event: stop.set(), stop=stop)
     assert contents(tmp_path) == before
 
 
-def test_refining_renews_what_it_changes_and_keeps_the_rest(scanned, tmp_path, toolkit):
+def test_refining_renews_what_it_changes_and_keeps_the_rest(scanned, tmp_path, resources):
     folder = ScanFolder(shutil.copytree(scanned[0], tmp_path / "scan"))
     lasting = ["in.mp4 is damaged.", f"No hub. {WITHOUT_NET}"]
     stale = [f"{WITHOUT_GPU} No nvcc.", "Only 1 of 49 frames could be posed, so parts may be missing."]
     was = folder.update(warnings=lasting + stale, device="another", depth_model="the first")
-    small_box = replace(toolkit.hardware, max_splats=1000, effort=0.05)
-    toolkit = replace(toolkit, hardware=small_box, warnings=[f"No cable. {WITHOUT_NET}"])
+    small_box = replace(resources.hardware, max_splats=1000, effort=0.05)
+    resources = replace(resources, hardware=small_box, warnings=[f"No cable. {WITHOUT_NET}"])
 
     stop, fitting = threading.Event(), iter([False, True])
-    stopped = refine(folder, toolkit, lambda event: next(fitting) and stop.set(), stop=stop)
+    stopped = refine(folder, resources, lambda event: next(fitting) and stop.set(), stop=stop)
     assert stopped.changed(finished=was.finished) == was
 
-    record = refine(folder, toolkit, lambda event: None)
+    record = refine(folder, resources, lambda event: None)
     assert (record.warnings, record.device, record.depth_model) == (lasting, small_box.name, "the first")
     assert record.counts.splats > 0.8 * was.counts.splats > 2 * small_box.max_splats
 
 
-def test_a_video_past_a_limit_is_refused_or_else_cut_off(video, tmp_path, toolkit):
-    toolkit = replace(toolkit, hardware=replace(toolkit.hardware, effort=0.05))
-    source, folder = open_input(video, toolkit.max_size), ScanFolder.create(tmp_path, toolkit.settings)
+def test_a_video_past_a_limit_is_refused_or_else_cut_off(video, tmp_path, resources):
+    resources = replace(resources, hardware=replace(resources.hardware, effort=0.05))
+    source, folder = open_input(video, resources.max_size), ScanFolder.create(tmp_path, resources.settings)
     with pytest.raises(api.UserError, match="has 49 frames, and the limit is 20"):
-        reconstruct(source, folder, toolkit, lambda event: None, max_frames=20)
+        reconstruct(source, folder, resources, lambda event: None, max_frames=20)
     source.count = None  # as in a browser's recording
-    record = reconstruct(source, folder, toolkit, lambda event: None, max_frames=20)
+    record = reconstruct(source, folder, resources, lambda event: None, max_frames=20)
     assert record.counts.frames == 20 and "cut off" in record.warnings[0]
 
 
@@ -264,4 +264,4 @@ def test_help_and_fitting_import_no_more_than_they_need():
         return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
 
     assert not imported("edge.cli.main") & {"numpy", "numba", "av", "aiortc", "pydantic"}
-    assert not imported("models.fitting.mapper") & {"av", "aiortc", "pycolmap", "torch"}
+    assert not imported("models.fitting.trainer") & {"av", "aiortc", "pycolmap", "torch"}

@@ -23,6 +23,7 @@ from walksplat.export.formats.axes import LEFT_UP_FORWARD, RIGHT_UP_BACK, flippe
 from walksplat.export.formats.writers import write_splats
 from walksplat.export.options import MEDIA_TYPES
 from walksplat.export.slices import ROWS_AT_ONCE
+from walksplat.models import morton
 from walksplat.models.gaussians import Gaussians
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)
@@ -174,7 +175,7 @@ def test_a_flip_is_a_half_turn(axes):
 
 
 @seeded
-@given(st.lists(st.tuples(*[st.integers(0, 2**quantise.MORTON_BITS - 1)] * 3), min_size=1))
+@given(st.lists(st.tuples(*[st.integers(0, 2**morton.MORTON_BITS - 1)] * 3), min_size=1))
 def test_morton_codes_interleave_bits(cells):
-    codes = quantise.morton_codes(np.array(cells))
+    codes = morton.morton_codes(np.array(cells))
     assert codes.tolist() == [sum(int(f"{part:b}", 8) << axis for axis, part in enumerate(cell)) for cell in cells]

@@ -16,9 +16,9 @@ from walksplat.capture.errors import UserError
 from walksplat.capture.geometry import normalised, transform
 from walksplat.export.formats.writers import write_mesh
 from walksplat.export.mesh import surface
-from walksplat.export.mesh.atlas import unwrap
 from walksplat.export.mesh.building import FusedSurface
-from walksplat.export.subject import Box
+from walksplat.export.mesh.texture_atlas import unwrap
+from walksplat.export.subject import BoundingBox
 from walksplat.models import harmonics
 from walksplat.models.gaussians import Gaussians
 
@@ -119,7 +119,7 @@ def test_usdz_is_valid_and_holds_the_ball(ball, tmp_path):
 
 
 def test_the_mesh_of_a_walk_lies_on_the_true_surfaces_and_covers_them():
-    walk, box = orbit_walk(16, 360, camera=TINY), Box(np.array([-0.6, -1.5, -0.6]), np.array([0.6, -0.5, 0.6]))
+    walk, box = orbit_walk(16, 360, camera=TINY), BoundingBox(np.array([-0.6, -1.5, -0.6]), np.array([0.6, -0.5, 0.6]))
     rays = TINY.rays(TINY.pixel_grid())
     truth = np.vstack(
         [transform(pose, (rays * walk.depth(i)[..., None]).reshape(-1, 3)) for i, pose in enumerate(walk.poses)]
@@ -133,7 +133,7 @@ def test_the_mesh_of_a_walk_lies_on_the_true_surfaces_and_covers_them():
 
 
 def test_cropped_ground_ends_at_the_box_with_no_skirt():
-    walk, box = orbit_walk(8, 360, camera=TINY), Box(np.array([-0.5, -1.2, -0.4]), np.array([0.5, -0.5, 0.4]))
+    walk, box = orbit_walk(8, 360, camera=TINY), BoundingBox(np.array([-0.5, -1.2, -0.4]), np.array([0.5, -0.5, 0.4]))
     spots = np.random.default_rng(0).uniform((-1, -0.8, -1), (1, -0.8, 1), (6000, 3))
     ground = replace(lopsided(6000, 0), means=spots, log_scales=np.full((6000, 3), -3.8), opacity_logits=np.ones(6000))
     fused = FusedSurface.of(ground, walk.keyframes(1), box)

@@ -34,16 +34,16 @@ def as_tracked(keyframes, seed):
     random = np.random.default_rng(seed)
     world = Similarity(Rotation.random(rng=random).as_matrix(), random.normal(size=3), np.exp(random.normal() * 2))
     moved = [k.corrected(Correction(0, world.pose(k.world_from_camera), world.scale), k.camera) for k in keyframes]
-    noisy = [replace(k, anchor_depths=k.anchor_depths * random.normal(1, 0.01, len(k.anchor_depths))) for k in moved]
+    noisy = [replace(k, sparse_depths=k.sparse_depths * random.normal(1, 0.01, len(k.sparse_depths))) for k in moved]
     return noisy, world
 
 
 def rolled(keyframe, degrees, turns=0):
     pose = keyframe.world_from_camera @ make_pose(Rotation.from_euler("z", degrees, degrees=True).as_matrix(), 0)
     camera = Camera(200, 200, keyframe.camera.focal)
-    pixels = camera.project(transform(invert(pose), keyframe.anchors))
+    pixels = camera.project(transform(invert(pose), keyframe.sparse_points))
     frame = replace(keyframe.frame, turns=turns)
-    return replace(keyframe, frame=frame, camera=camera, world_from_camera=pose, anchor_pixels=pixels)
+    return replace(keyframe, frame=frame, camera=camera, world_from_camera=pose, sparse_pixels=pixels)
 
 
 def degrees_between(first, second):
@@ -95,13 +95,13 @@ def test_a_room_is_seen_from_eye_height(name):
 
 def test_a_table_that_fills_the_view_is_not_taken_for_the_floor():
     def with_table(keyframe):
-        rows = np.flatnonzero(keyframe.anchors[:, 1] > -0.01).repeat(6)
+        rows = np.flatnonzero(keyframe.sparse_points[:, 1] > -0.01).repeat(6)
         eye = keyframe.world_from_camera[1, 3]
-        depths = np.append(keyframe.anchor_depths, keyframe.anchor_depths[rows] * (eye + 0.7) / eye)
+        depths = np.append(keyframe.sparse_depths, keyframe.sparse_depths[rows] * (eye + 0.7) / eye)
         return replace(
             keyframe,
-            anchor_pixels=np.vstack([keyframe.anchor_pixels, keyframe.anchor_pixels[rows]]),
-            anchor_depths=depths,
+            sparse_pixels=np.vstack([keyframe.sparse_pixels, keyframe.sparse_pixels[rows]]),
+            sparse_depths=depths,
         )
 
     frame = ground_frame([with_table(keyframe) for keyframe in true_keyframes("forward")])
@@ -110,11 +110,11 @@ def test_a_table_that_fills_the_view_is_not_taken_for_the_floor():
 
 def test_a_subject_on_a_blank_floor_is_not_sunk_into_it():
     def without_floor(keyframe):
-        rows = keyframe.anchors[:, 1] < -0.03
-        return replace(keyframe, anchor_pixels=keyframe.anchor_pixels[rows], anchor_depths=keyframe.anchor_depths[rows])
+        rows = keyframe.sparse_points[:, 1] < -0.03
+        return replace(keyframe, sparse_pixels=keyframe.sparse_pixels[rows], sparse_depths=keyframe.sparse_depths[rows])
 
     keyframes = [without_floor(keyframe) for keyframe in true_keyframes("orbit")]
-    subject = np.vstack([k.anchors[np.linalg.norm(k.anchors[:, ::2], axis=1) < 0.6] for k in keyframes])
+    subject = np.vstack([k.sparse_points[np.linalg.norm(k.sparse_points[:, ::2], axis=1) < 0.6] for k in keyframes])
     assert np.mean(ground_frame(keyframes).points(subject)[:, 1] > 0.05) < 0.05
 
 
@@ -123,7 +123,7 @@ def test_a_subject_on_a_blank_floor_is_not_sunk_into_it():
 @pytest.mark.filterwarnings("error")
 def test_next_to_nothing_still_gives_a_frame(count, anchors):
     keyframes = [
-        replace(k, anchor_pixels=k.anchor_pixels[:anchors], anchor_depths=k.anchor_depths[:anchors])
+        replace(k, sparse_pixels=k.sparse_pixels[:anchors], sparse_depths=k.sparse_depths[:anchors])
         for k in true_keyframes("orbit")[: 5 * count : 5]
     ]
     frame = ground_frame(keyframes)

@@ -94,12 +94,12 @@ def check_gradients_match_finite_differences(make):
         return reference.loss(fields, step, view, pose, exposure)
 
     def differences(array, indices):
-        slopes = []
+        partials = []
         for index in indices:
             array.flat[index] += 1e-7
-            slopes.append((sum(loss()) - sum(start)) / 1e-7)
+            partials.append((sum(loss()) - sum(start)) / 1e-7)
             array.flat[index] -= 1e-7
-        return slopes
+        return partials
 
     start = loss()
     assert_close("loss", found.loss, start[0], 1e-3)
@@ -144,7 +144,7 @@ def check_adam_moves_only_what_shows(make):
     depths = transform(invert(POSE), gaussians.means)[:, 2:]
     np.testing.assert_allclose((abs(after.means - gaussians.means) / depths)[shown], 0.001, rtol=1e-2)
     assert (statistics.visits[shown] == 1).all() and not statistics.visits[hidden].any()
-    assert (statistics.pull[shown] > 0).all()
+    assert (statistics.screen_gradient[shown] > 0).all()
     assert_close("weight", statistics.weight, shares, 0.01)
     assert not backend.take_statistics().visits.any()
 

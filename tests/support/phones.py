@@ -9,7 +9,7 @@ import threading
 from support.serving import wait_until
 from support.walks import SMALL, orbit_walk
 from walksplat.capture.frame import Frame
-from walksplat.capture.sources.outgoing import Outgoing
+from walksplat.capture.sources.live.outgoing import Outgoing
 
 FPS = 15  # slow enough for a busy machine
 

@@ -11,30 +11,32 @@ from walksplat.models.backends import base
 
 def render(fields, camera, camera_from_world, background=(0, 0, 0)):
     """`fields` maps the names of `Gaussians` to arrays. Gives planes r, g, b, z, 1 / z, and each one's weights."""
-    turn = camera_from_world[:3, :3]
-    centres = fields["means"] @ turn.T + camera_from_world[:3, 3]
+    rotation = camera_from_world[:3, :3]
+    centres = fields["means"] @ rotation.T + camera_from_world[:3, 3]
     axes = Rotation.from_quat(fields["quaternions"], scalar_first=True).as_matrix()
     axes = axes * np.exp(fields["log_scales"])[:, None]
-    rays = centres @ turn
+    rays = centres @ rotation
     basis = harmonics.basis(rays / np.linalg.norm(rays, axis=1, keepdims=True))[:, : fields["sh"].shape[1]]
     colours = np.maximum(np.einsum("nk,nkc->nc", basis, fields["sh"]) + 0.5, 0)
     limit = base.FRUSTUM_MARGIN * camera.centre / camera.focal
 
-    pixels, light = camera.pixel_grid(), np.ones((camera.height, camera.width))
-    planes, weights = np.zeros((*light.shape, 5)), np.zeros((len(centres), *light.shape))
+    pixels, transmittance = camera.pixel_grid(), np.ones((camera.height, camera.width))
+    planes, weights = np.zeros((*transmittance.shape, 5)), np.zeros((len(centres), *transmittance.shape))
     for i in np.argsort(centres[:, 2]):
         z = centres[i, 2]
         if z <= base.NEAR:
             continue
         slope = centres[i, :2] / z
-        flat = np.c_[np.eye(2), -slope.clip(-limit, limit)] * camera.focal / z @ turn @ axes[i]
+        flat = np.c_[np.eye(2), -slope.clip(-limit, limit)] * camera.focal / z @ rotation @ axes[i]
         offsets = pixels - (slope * camera.focal + camera.centre)
         power = (offsets @ np.linalg.inv(flat @ flat.T + base.BLUR * np.eye(2)) * offsets).sum(-1) / 2
         alpha = np.minimum(np.exp(-power) / (1 + np.exp(-fields["opacity_logits"][i])), base.MAX_ALPHA)
-        weights[i] = np.where((alpha >= base.MIN_ALPHA) & (light > base.MIN_TRANSMITTANCE), alpha * light, 0)
+        weights[i] = np.where(
+            (alpha >= base.MIN_ALPHA) & (transmittance > base.MIN_TRANSMITTANCE), alpha * transmittance, 0
+        )
         planes += weights[i, ..., None] * [*colours[i], z, 1 / z]
-        light -= weights[i]
-    planes[..., :3] += light[..., None] * background
+        transmittance -= weights[i]
+    planes[..., :3] += transmittance[..., None] * background
     return planes, weights
 
 

@@ -83,4 +83,4 @@ def _assert_same_keyframe(ours, theirs):
     assert np.array_equal(ours.moving, theirs.moving) and np.array_equal(ours.frame.blank, theirs.frame.blank)
     np.testing.assert_allclose(ours.frame.up, theirs.frame.up, atol=1e-9)
     np.testing.assert_allclose(ours.world_from_camera, theirs.world_from_camera, atol=1e-9)
-    np.testing.assert_allclose(ours.anchors, theirs.anchors, atol=1e-5)
+    np.testing.assert_allclose(ours.sparse_points, theirs.sparse_points, atol=1e-5)

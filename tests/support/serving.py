@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
 
-from walksplat.edge.server.credentials import Credentials
+from walksplat.edge.server.access.credentials import Credentials
 from walksplat.export.stream.decoder import StreamDecoder
 
 TOKEN = "token-for-the-tests"

@@ -7,10 +7,10 @@ import numpy as np
 from walksplat.capture.camera import Camera
 from walksplat.capture.geometry import look_at, transform
 from walksplat.capture.synthetic.courtyard import courtyard
+from walksplat.capture.synthetic.mesh_builder import at, heading
 from walksplat.capture.synthetic.paths import handheld, orbit
 from walksplat.capture.synthetic.scene import Passage
 from walksplat.capture.synthetic.walk import Walk
-from walksplat.capture.synthetic.workshop import at, heading
 
 SMALL = Camera(320, 240, 260.0)
 TINY = SMALL.resized(160, 120)

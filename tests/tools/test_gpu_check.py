@@ -37,7 +37,7 @@ def test_packed_keyframes_come_back_as_they_were(tmp_path):
         from walksplat.tools.gpu.material import unpack
         stored = ScanFolder.open(Path(sys.argv[2])).load().segments[0].keyframes
         for found, expected in zip(unpack(Path(sys.argv[4])).keyframes, stored, strict=True):
-            assert found.camera == expected.camera and np.array_equal(found.anchors, expected.anchors)
+            assert found.camera == expected.camera and np.array_equal(found.sparse_points, expected.sparse_points)
             assert np.abs(found.frame.image.astype(int) - expected.frame.image).mean() < 8
     """
     command = [sys.executable, "-c", script, ROOT / "tools/gpu_check.py", "--pack", scan, "--keyframes", packed]

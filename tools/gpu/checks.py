@@ -15,18 +15,19 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ...capture.errors import UserError
-from ...models.backends import hardware
-from ...models.backends.base import Backend, Step, View
-from ...models.backends.cuda import toolchain
-from ...models.backends.cuda.backend import CudaBackend
-from ...models.backends.hardware import Hardware
-from ...models.depth.engine_store import forget_failures
-from ...models.depth.loading import load_net
-from ...models.depth.model_file import DEFAULT_MODEL
-from ...models.fitting import recipe
-from ...models.fitting.undistort import pinhole_for, undistorted
-from ...models.gaussians import Gaussians
+from walksplat.capture.errors import UserError
+from walksplat.models.backends import hardware
+from walksplat.models.backends.base import Backend, Step, View
+from walksplat.models.backends.cuda import toolchain
+from walksplat.models.backends.cuda.backend import CudaBackend
+from walksplat.models.backends.hardware import Hardware
+from walksplat.models.depth.engine_store import forget_failures
+from walksplat.models.depth.loading import load_net
+from walksplat.models.depth.model_file import DEFAULT_MODEL
+from walksplat.models.fitting import recipe
+from walksplat.models.fitting.undistort import pinhole_for, undistorted
+from walksplat.models.gaussians import Gaussians
+
 from . import fits, material, stock
 from .material import Material, psnr
 
@@ -99,8 +100,8 @@ def _stand_in() -> Hardware:
 
 
 def _compared_fit(on: Hardware, small: Material, sizes: Sizes) -> Backend:
-    mapper = fits.walked(replace(on, effort=1.0, max_splats=1_000_000), small.fitted, sizes.brisk_steps)
-    return fits.finished(mapper, fits.in_steps(sizes.compared_steps)).backend
+    trainer = fits.walked(replace(on, effort=1.0, max_splats=1_000_000), small.fitted, sizes.brisk_steps)
+    return fits.finished(trainer, fits.in_steps(sizes.compared_steps)).backend
 
 
 def _holding(on: Hardware, gaussians: Gaussians) -> Backend:
@@ -114,7 +115,7 @@ def _first_step(backend: Backend, given: Material) -> Step:
     keyframe = given.fitted[0]
     pinhole, neutral = pinhole_for(keyframe.camera), np.array([[1.0] * 3, [0] * 3])
     backend.add_view(0, View(undistorted(keyframe.frame.image, keyframe, pinhole)))
-    return Step(0, pinhole, keyframe.world_from_camera, neutral, recipe.finishing(1.0).rates)
+    return Step(0, pinhole, keyframe.world_from_camera, neutral, recipe.FAST.stage(1.0).rates)
 
 
 def _judged(passed: bool, name: str, figures: str) -> Result:
@@ -157,11 +158,11 @@ class _Bench:
         their_seconds, goal = time.perf_counter() - start, self.given.score(_holding(self.gpu, theirs))
 
         start = time.perf_counter()
-        mapper = fits.walked(self.gpu, self.given.fitted, self.sizes.brisk_steps)
+        trainer = fits.walked(self.gpu, self.given.fitted, self.sizes.brisk_steps)
         seeded = time.perf_counter() - start
         deadline = start + 0.95 * their_seconds / _SPEED_UP  # the rest is for the last step and the copy to the host
-        ours = fits.finished(mapper, fits.until(deadline)).backend.snapshot()
-        seconds, score = time.perf_counter() - start, self.given.score(mapper.backend)
+        ours = fits.finished(trainer, fits.until(deadline)).backend.snapshot()
+        seconds, score = time.perf_counter() - start, self.given.score(trainer.backend)
         yield self._timed(
             score >= goal and seconds <= their_seconds / _SPEED_UP,
             f"a fifth of the stock recipe's time, at {self.given.side} px",
@@ -173,16 +174,16 @@ class _Bench:
 
     def live(self) -> Iterator[Result]:
         keyframes, progress = self.given.fitted, fits.in_steps(self.sizes.finishing_steps)
-        mapper, delays, steps = fits.walked_live(self.gpu, keyframes, _KEYFRAME_RATE)
+        trainer, delays, steps = fits.walked_live(self.gpu, keyframes, _KEYFRAME_RATE)
         yield self._timed(
             max(delays) < _MOST_DELAY,
             f"{_KEYFRAME_RATE} keyframes a second, at {self.given.side} px",
             f"seeded {np.median(delays):.2f} s after arriving, {max(delays):.2f} s at worst; "
             f"{steps / len(keyframes):.0f} steps each",
         )
-        hurried = self.given.score(fits.finished(mapper, progress).backend)
-        mapper = fits.walked(self.gpu, keyframes, max(self.sizes.unhurried_steps, 2 * steps // len(keyframes)))
-        calm = self.given.score(fits.finished(mapper, progress).backend)
+        hurried = self.given.score(fits.finished(trainer, progress).backend)
+        trainer = fits.walked(self.gpu, keyframes, max(self.sizes.unhurried_steps, 2 * steps // len(keyframes)))
+        calm = self.given.score(fits.finished(trainer, progress).backend)
         yield self._timed(hurried >= calm - _LIVE_DB, "live against unhurried", f"{hurried:.2f} and {calm:.2f} dB")
 
     def tensorrt(self, model: str) -> Iterator[Result]:

@@ -5,39 +5,39 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ...capture.keyframe import Keyframe
-from ...models.backends.hardware import Hardware
-from ...models.fitting import recipe
-from ...models.fitting.mapper import Mapper
+from walksplat.capture.keyframe import Keyframe
+from walksplat.models.backends.hardware import Hardware
+from walksplat.models.fitting import recipe
+from walksplat.models.fitting.trainer import Trainer
 
 _STEPS_AT_A_TIME = 6  # as the live fitter takes them, between looks at its queue
 
 
-def walked(hardware: Hardware, keyframes: list[Keyframe], steps_each: int) -> Mapper:
-    mapper = _mapper(hardware)
+def walked(hardware: Hardware, keyframes: list[Keyframe], steps_each: int) -> Trainer:
+    trainer = _trainer(hardware)
     for keyframe in keyframes:
-        mapper.add(keyframe, None)
-        mapper.fit_walking(steps_each)
-    return mapper
+        trainer.add(keyframe, None)
+        trainer.fit_walking(steps_each)
+    return trainer
 
 
-def walked_live(hardware: Hardware, keyframes: list[Keyframe], rate: float) -> tuple[Mapper, list[float], int]:
+def walked_live(hardware: Hardware, keyframes: list[Keyframe], rate: float) -> tuple[Trainer, list[float], int]:
     """Also gives the seconds from each keyframe's arrival until it was seeded, and the steps taken."""
-    mapper, delays, steps, start = _mapper(hardware), [], 0, time.perf_counter()
+    trainer, delays, steps, start = _trainer(hardware), [], 0, time.perf_counter()
     for i, keyframe in enumerate(keyframes):
-        mapper.add(keyframe, None)
+        trainer.add(keyframe, None)
         delays.append(time.perf_counter() - start - i / rate)
         while True:
-            mapper.fit_walking(_STEPS_AT_A_TIME)
+            trainer.fit_walking(_STEPS_AT_A_TIME)
             steps += _STEPS_AT_A_TIME
             if time.perf_counter() - start > (i + 1) / rate:
                 break
-    return mapper, delays, steps
+    return trainer, delays, steps
 
 
-def finished(mapper: Mapper, progress: Iterable[float]) -> Mapper:
-    mapper.finish(recipe.BALANCED, mapper.breadth(), progress)
-    return mapper
+def finished(trainer: Trainer, progress: Iterable[float]) -> Trainer:
+    trainer.finish(recipe.BALANCED, trainer.breadth(), progress)
+    return trainer
 
 
 def in_steps(steps: int) -> list[float]:
@@ -50,5 +50,5 @@ def until(deadline: float) -> Iterator[float]:
         yield (now - start) / (deadline - start)
 
 
-def _mapper(hardware: Hardware) -> Mapper:
-    return Mapper(hardware, hardware.max_splats, lambda keyframe: keyframe.frame.image)
+def _trainer(hardware: Hardware) -> Trainer:
+    return Trainer(hardware, hardware.max_splats, lambda keyframe: keyframe.frame.image)

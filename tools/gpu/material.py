@@ -7,15 +7,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ...capture.arrays import Floats
-from ...capture.camera import Camera, fit_size
-from ...capture.frame import Frame
-from ...capture.keyframe import Keyframe
-from ...capture.synthetic.courtyard import courtyard
-from ...capture.synthetic.paths import orbit
-from ...capture.synthetic.walk import Walk
-from ...models.backends.base import Backend
-from ...models.fitting.undistort import pinhole_for, undistorted
+from walksplat.capture.arrays import Floats
+from walksplat.capture.camera import Camera, fit_size
+from walksplat.capture.frame import Frame
+from walksplat.capture.keyframe import Keyframe
+from walksplat.capture.synthetic.courtyard import courtyard
+from walksplat.capture.synthetic.paths import orbit
+from walksplat.capture.synthetic.walk import Walk
+from walksplat.models.backends.base import Backend
+from walksplat.models.fitting.undistort import pinhole_for, undistorted
 
 _HOLDOUT = 8
 _DEGREES_APART = 4
@@ -44,8 +44,8 @@ class Material:
 
         def shrink(keyframe: Keyframe) -> Keyframe:
             image = cv2.resize(keyframe.frame.image, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
-            pixels = keyframe.anchor_pixels * camera.centre / old.centre
-            return replace(keyframe, frame=replace(keyframe.frame, image=image), camera=camera, anchor_pixels=pixels)
+            pixels = keyframe.sparse_pixels * camera.centre / old.centre
+            return replace(keyframe, frame=replace(keyframe.frame, image=image), camera=camera, sparse_pixels=pixels)
 
         return Material([shrink(keyframe) for keyframe in self.keyframes])
 
@@ -78,13 +78,13 @@ def generated(side: int, count: int) -> Material:
 
 def pack(scan: Path, path: Path) -> None:
     """One file that plain numpy reads, for a machine on which walksplat is not installed."""
-    from ...edge.store.folder import ScanFolder
+    from walksplat.edge.store.folder import ScanFolder
 
     folder = ScanFolder.open(scan)
     keyframes = folder.load(images=False).segments[0].keyframes
     keyframes = [folder.with_picture(each) for each in keyframes[:: -(-len(keyframes) // _MOST_PACKED)]]
     jpegs = [cv2.imencode(".jpg", each.frame.image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95])[1] for each in keyframes]
-    anchors = [np.c_[each.anchor_pixels, each.anchor_depths] for each in keyframes]
+    sparse_rows = [np.c_[each.sparse_pixels, each.sparse_depths] for each in keyframes]
     with path.open("wb") as file:
         np.savez(
             file,
@@ -92,17 +92,17 @@ def pack(scan: Path, path: Path) -> None:
             poses=[each.world_from_camera for each in keyframes],
             jpegs=np.concatenate(jpegs),
             jpeg_ends=np.cumsum([len(each) for each in jpegs]),
-            anchors=np.concatenate(anchors),
-            anchor_ends=np.cumsum([len(each) for each in anchors]),
+            sparse_rows=np.concatenate(sparse_rows),
+            sparse_row_ends=np.cumsum([len(each) for each in sparse_rows]),
         )
 
 
 def unpack(path: Path) -> Material:
     with np.load(path) as file:
         width, height, focal, radial = file["camera"].tolist()
-        jpegs, anchors = (np.split(file[f"{name}s"], file[f"{name}_ends"][:-1]) for name in ("jpeg", "anchor"))
+        jpegs, sparse_rows = (np.split(file[f"{name}s"], file[f"{name}_ends"][:-1]) for name in ("jpeg", "sparse_row"))
         camera, keyframes = Camera(int(width), int(height), focal, radial), []
-        for index, (pose, jpeg, seen) in enumerate(zip(file["poses"], jpegs, anchors, strict=True)):
+        for index, (pose, jpeg, seen) in enumerate(zip(file["poses"], jpegs, sparse_rows, strict=True)):
             frame = Frame(index, float(index), np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)))
             keyframes.append(Keyframe(frame, 0, camera, pose, seen[:, :2], seen[:, 2]))
     return Material(keyframes)

@@ -9,15 +9,15 @@ import torch
 from scipy.spatial import KDTree
 from scipy.special import logit
 
-from ...capture.arrays import Floats
-from ...capture.geometry import invert
-from ...capture.keyframe import Keyframe
-from ...models.backends.cuda import loss
-from ...models.backends.cuda.memory import fetch, on_host, send
-from ...models.backends.cuda.splats import intrinsics
-from ...models.fitting.undistort import pinhole_for, undistorted
-from ...models.gaussians import Gaussians
-from ...models.harmonics import DC, MAX_DEGREE
+from walksplat.capture.arrays import Floats
+from walksplat.capture.geometry import invert
+from walksplat.capture.keyframe import Keyframe
+from walksplat.models.backends.cuda import loss
+from walksplat.models.backends.cuda.memory import fetch, on_host, send
+from walksplat.models.backends.cuda.splats import intrinsics
+from walksplat.models.fitting.undistort import pinhole_for, undistorted
+from walksplat.models.gaussians import Gaussians
+from walksplat.models.harmonics import DC, MAX_DEGREE
 
 STEPS = 7000
 _RATES = {"means": 1.6e-4, "scales": 5e-3, "quats": 1e-3, "opacities": 5e-2, "sh0": 2.5e-3, "shN": 2.5e-3 / 20}
@@ -27,7 +27,7 @@ _STEPS_PER_DEGREE = 1000
 
 def fit(keyframes: list[Keyframe], device: str, steps: int = STEPS) -> Gaussians:
     """With fewer steps the whole schedule shrinks alike."""
-    pace, camera = steps / STEPS, pinhole_for(keyframes[0].camera)
+    factors, camera = steps / STEPS, pinhole_for(keyframes[0].camera)
     photos = [torch.tensor(undistorted(each.frame.image, each, camera), device=device) for each in keyframes]
     poses = on_host([invert(each.world_from_camera) for each in keyframes]).to(device)
     lens, exposure, sums = send(torch.device(device), intrinsics(camera)[None], [1, 1, 1, 0, 0, 0], np.zeros(loss.SUMS))
@@ -38,8 +38,8 @@ def fit(keyframes: list[Keyframe], device: str, steps: int = STEPS) -> Gaussians
     rates = _RATES | {"means": _RATES["means"] * extent}
     optimisers = {name: torch.optim.Adam([splats[name]], rate, eps=1e-15) for name, rate in rates.items()}
     strategy = gsplat.DefaultStrategy()
-    strategy.refine_start_iter = round(strategy.refine_start_iter * pace)
-    strategy.refine_every = max(2, round(strategy.refine_every * pace))
+    strategy.refine_start_iter = round(strategy.refine_start_iter * factors)
+    strategy.refine_every = max(2, round(strategy.refine_every * factors))
     strategy.refine_stop_iter = steps - strategy.refine_every  # so that it does not end on a split
     state, random = strategy.initialize_state(scene_scale=extent), np.random.default_rng(0)
     order = np.concatenate([random.permutation(len(keyframes)) for _ in range(0, steps, len(keyframes))])
@@ -55,7 +55,7 @@ def fit(keyframes: list[Keyframe], device: str, steps: int = STEPS) -> Gaussians
             lens,
             camera.width,
             camera.height,
-            sh_degree=min(int(step / pace / _STEPS_PER_DEGREE), MAX_DEGREE),
+            sh_degree=min(int(step / factors / _STEPS_PER_DEGREE), MAX_DEGREE),
             packed=False,
         )
         strategy.step_pre_backward(splats, optimisers, state, step, found)
@@ -72,12 +72,12 @@ def fit(keyframes: list[Keyframe], device: str, steps: int = STEPS) -> Gaussians
 
 
 def _sparse_start(keyframes: list[Keyframe]) -> dict[str, Floats]:
-    points, colours = np.concatenate([each.anchors for each in keyframes]), []
+    points, colours = np.concatenate([each.sparse_points for each in keyframes]), []
     for each in keyframes:
-        x, y = each.anchor_pixels.clip(0, 2 * each.camera.centre - 1).astype(int).T
+        x, y = each.sparse_pixels.clip(0, 2 * each.camera.centre - 1).astype(int).T
         colours.append(each.frame.image[y, x] / 255)
     # A sparse model lists a point once, however many keyframes saw it.
-    cell = np.median(np.concatenate([each.anchor_depths / each.camera.focal for each in keyframes]))
+    cell = np.median(np.concatenate([each.sparse_depths / each.camera.focal for each in keyframes]))
     single = np.unique(np.round(points / cell), axis=0, return_index=True)[1]
     points, count = points[single], len(single)
     spacing = np.sqrt(np.mean(KDTree(points).query(points, 4)[0][:, 1:] ** 2, axis=1))

@@ -1,4 +1,4 @@
-"""The CPU back end: project, bin, blend, compare, unblend, descend."""
+"""The CPU back end: project, bin, rasterise, loss, backward pass, Adam."""
 
 from dataclasses import dataclass
 from math import prod
@@ -15,7 +15,7 @@ from ....capture.geometry import invert
 from ...gaussians import Gaussians
 from ...harmonics import DC, MAX_DEGREE
 from ..base import Render, Statistics, Step, View, ViewGradient
-from . import blending, descent, loss, unblending
+from . import adam, loss, rasterise, rasterise_backward
 from . import layout as at
 from .binning import bin_splats
 from .lanes import WIDTH
@@ -67,7 +67,7 @@ class CpuBackend:
         prior = prior if step.depth_weight else None
         # What lies behind so little light could get no gradient anyway.
         power = 0 if prior is None else -1
-        drawn = self._draw(step.camera, step.world_from_camera, step.background, power, dark=blending.FAINT)
+        drawn = self._draw(step.camera, step.world_from_camera, step.background, power, dark=rasterise.FAINT)
         gradient = self._buffer("gradient", (at.GRADIENT_PLANES, *drawn.picture.shape[1:]))
         gradient[:, height:] = gradient[:, :, photo.shape[2] :] = 0
         rings = self._buffer("rings", (threads, loss.RINGS, loss.RING_ROWS, photo.shape[2] + 2 * loss.MARGIN))
@@ -80,7 +80,7 @@ class CpuBackend:
             loss.compare_depth(drawn.picture, stretched, float(step.depth_weight), gradient)
 
         store = self._store
-        pose_gradients = descent.descend(
+        pose_gradients = adam.adam_step(
             store.values,
             store.moments,
             store.statistics,
@@ -88,11 +88,11 @@ class CpuBackend:
             drawn.groups,
             drawn.starts,
             drawn.owners,
-            self._unblend(drawn, gradient),
+            self._rasterise_backward(drawn, gradient),
             drawn.pose,
             drawn.lens,
             np.array([*vars(step.rates).values(), (step.max_colour - 0.5) / DC], np.float32),
-            self._buffer("descent", (threads, *descent.SCRATCH_SHAPE)),
+            self._buffer("adam", (threads, *adam.SCRATCH_SHAPE)),
         )
         self._view_gradients.append(
             ViewGradient(step.view, float(found[2].sum()), pose_gradients.sum(axis=0), found[:2])
@@ -115,7 +115,7 @@ class CpuBackend:
         gradient = self._buffer("gradient", (at.GRADIENT_PLANES, *drawn.picture.shape[1:]))
         gradient[:] = 0
         gradient[0, : camera.height, : camera.width] = 1 / (camera.width * camera.height)
-        sums = self._unblend(drawn, gradient)
+        sums = self._rasterise_backward(drawn, gradient)
         rows = drawn.groups[drawn.owners // WIDTH] * WIDTH + drawn.owners % WIDTH
         shares = np.bincount(rows, sums[:, at.D_RED // WIDTH], len(self)).astype(np.float32)
         sums[:] = 0
@@ -145,7 +145,7 @@ class CpuBackend:
         world_from_camera: Pose,
         background: tuple[float, float, float] = (0.0, 0.0, 0.0),
         depth_power: int = 0,
-        dark: float = blending.DARK,
+        dark: float = rasterise.DARK,
     ) -> _Drawing:
         threads = get_num_threads()
         pose = invert(world_from_camera).astype(np.float32)
@@ -165,16 +165,16 @@ class CpuBackend:
 
         splats = splats.reshape(-1, WIDTH)
         picture = self._buffer("picture", (at.RENDER_PLANES, height, width))
-        states = self._buffer("states", (threads, at.BLOCKS, blending.STATE_FIELDS, WIDTH))
+        states = self._buffer("states", (threads, at.BLOCKS, rasterise.STATE_FIELDS, WIDTH))
         behind = np.array(background, np.float32)
-        spans = blending.blend(splats, owners, entries, ends, listed, masks, lens, behind, picture, states)
+        spans = rasterise.forward(splats, owners, entries, ends, listed, masks, lens, behind, picture, states)
         return _Drawing(pose, lens, groups, starts, splats, owners, spans, listed, masks, picture)
 
-    def _unblend(self, drawn: _Drawing, gradient: Floats) -> Floats:
+    def _rasterise_backward(self, drawn: _Drawing, gradient: Floats) -> Floats:
         """Each entry's sums. Whoever reads them clears them."""
         sums = self._buffer("sums", (len(drawn.owners), WIDTH))
-        states = self._buffer("states", (get_num_threads(), at.BLOCKS, unblending.STATE_FIELDS, WIDTH))
-        unblending.unblend(
+        states = self._buffer("states", (get_num_threads(), at.BLOCKS, rasterise_backward.STATE_FIELDS, WIDTH))
+        rasterise_backward.backward(
             drawn.splats, drawn.spans, drawn.listed, drawn.masks, drawn.lens, drawn.picture, gradient, sums, states
         )
         return sums

@@ -17,7 +17,7 @@ MEAN, LOG_SCALE, QUATERNION, OPACITY, SH = (WIDTH * field for field in (0, 3, 6,
 ADAM_FIELDS = 14
 SECOND, BIAS = WIDTH * ADAM_FIELDS, 2 * WIDTH * ADAM_FIELDS
 MOMENT_FIELDS = 2 * ADAM_FIELDS + 2
-VISITS, PULL, WEIGHT, ERROR = (WIDTH * field for field in range(4))
+VISITS, SCREEN_GRADIENT, WEIGHT, ERROR = (WIDTH * field for field in range(4))
 STATISTICS_FIELDS = 4
 
 # A splat is a projected Gaussian, in one cache line. At an offset (dx, dy) from its centre (U, V),

@@ -1,4 +1,4 @@
-"""L1 + SSIM and its gradient. Rows stream through small rings, so that nothing leaves the cache between passes."""
+"""L1 + SSIM (Wang et al., 2004) and its gradient. Rows stream through small rings, which stay in the cache."""
 
 import numpy as np
 from numba import prange
@@ -16,7 +16,7 @@ _BAND_ROWS = 128
 _ROWS = 4  # at a time: the rings outgrow the first-level cache, and neighbours share most of what they read there
 # Scratch is (rings, rows, margin + width + margin): the two pictures, the sum of their squares, their product,
 # SSIM's three slopes, and rows in passing from a blur downwards to one along.
-_RENDER, _PHOTO, _SQUARES, _PRODUCT, _SLOPES, _PASSING, RINGS = 0, 1, 2, 3, 4, 7, 8
+_RENDER, _PHOTO, _SQUARES, _PRODUCT, _PARTIALS, _PASSING, RINGS = 0, 1, 2, 3, 4, 7, 8
 RING_ROWS, MARGIN = 16, WIDTH
 _WEIGHT_PLANE = 3
 
@@ -91,9 +91,9 @@ def _compare_row(y: int, row: int, width: int, padded: int, scratch: Floats) -> 
         ssim = means_top * spread_top * share
         unlike += inside - ssim
         for_mean = b * (spread_top - means_top) + a * ssim * (means_bottom - spread_bottom)
-        store(scratch, _row(scratch, _SLOPES, y) + x, share * for_mean)
-        store(scratch, _row(scratch, _SLOPES + 1, y) + x, 0.0 - share * ssim * means_bottom)
-        store(scratch, _row(scratch, _SLOPES + 2, y) + x, share * means_top)
+        store(scratch, _row(scratch, _PARTIALS, y) + x, share * for_mean)
+        store(scratch, _row(scratch, _PARTIALS + 1, y) + x, 0.0 - share * ssim * means_bottom)
+        store(scratch, _row(scratch, _PARTIALS + 2, y) + x, share * means_top)
     return unlike
 
 
@@ -149,17 +149,17 @@ def _compare_bands(
                 if 0 <= y < height:
                     _read_row(picture, photo, exposure, channel, y, scratch)
                 else:
-                    _clear(scratch, _RENDER, _SLOPES, y, padded)
+                    _clear(scratch, _RENDER, _PARTIALS, y, padded)
             compared, written = top - SSIM_RADIUS, top - 2 * SSIM_RADIUS
             if top + _ROWS > first:
-                _blur_down(scratch, _RENDER, _SLOPES, compared, padded)
+                _blur_down(scratch, _RENDER, _PARTIALS, compared, padded)
             for y in range(max(compared, first - SSIM_RADIUS), compared + _ROWS):
                 if 0 <= y < height:
                     loss += _compare_row(y, y - compared, width, padded, scratch) * (SSIM_SHARE * (first <= y < last))
                 else:
-                    _clear(scratch, _SLOPES, _PASSING, y, padded)
+                    _clear(scratch, _PARTIALS, _PASSING, y, padded)
             if written + _ROWS > first:
-                _blur_down(scratch, _SLOPES, _PASSING, written, padded)
+                _blur_down(scratch, _PARTIALS, _PASSING, written, padded)
             for y in range(max(written, first), min(written + _ROWS, last)):
                 sums = _write_row(picture, photo, gain, scale, channel, y, y - written, gradient, scratch)
                 loss, for_gain, for_offset = loss + (1 - SSIM_SHARE) * sums[0], for_gain + sums[1], for_offset + sums[2]

@@ -1,4 +1,4 @@
-"""From Gaussians to splats, 16 at a time."""
+"""EWA projection (Zwicker et al., 2001) of Gaussians to splats, 16 at a time."""
 
 from typing import NamedTuple
 
@@ -94,8 +94,8 @@ def higher_count(group: Floats) -> int:
 @inline
 def view_direction(pose: Floats, centre: Triple) -> tuple[Triple, Lanes]:
     """In the world, and one over the distance."""
-    nearness = 1.0 / sqrt(dot(centre, centre) + 1e-20)
-    return times(rotate_back(pose, centre), nearness), nearness
+    inverse_distance = 1.0 / sqrt(dot(centre, centre) + 1e-20)
+    return times(rotate_back(pose, centre), inverse_distance), inverse_distance
 
 
 @inline

@@ -1,4 +1,4 @@
-"""What blending and its backward pass share: a splat's alpha over a block, and moving tiles to and from pictures."""
+"""What the rasteriser's two passes share: a splat's alpha over a block, and moving tiles to and from images."""
 
 from typing import NamedTuple
 
@@ -116,7 +116,7 @@ def copy_tile(plane: Floats, left: int, top: int, state: Floats, field: int, to_
 
 
 @inline
-def light_up(state: Floats, field: int, columns: int, rows: int) -> None:
+def reset_transmittance(state: Floats, field: int, columns: int, rows: int) -> None:
     """Starts a tile with full light in its pixels that lie inside the picture."""
     for block in range(at.BLOCKS):
         x, y = load(_PIXEL_X, block % 8 * WIDTH), load(_PIXEL_Y, block // 8 * WIDTH)

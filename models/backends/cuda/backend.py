@@ -15,7 +15,7 @@ from ...gaussians import Gaussians
 from ...harmonics import MAX_DEGREE
 from ..base import Backend, Render, Statistics, Step, View, ViewGradient
 from . import loss
-from .descent import descend
+from .adam import adam_step
 from .memory import fetch, on_host, raises_memory_error, send
 from .splats import Eye, Splats, intrinsics
 from .table import FIELD_WIDTHS, Table
@@ -36,8 +36,8 @@ def _view_gradients(pending: list[_Pending]) -> list[ViewGradient]:
     sums, exposures, for_eyes, for_matrices = np.split(found, [2, loss.SUMS, loss.SUMS + 3], axis=1)
     for_matrices = for_matrices.reshape(-1, 4, 4)[:, :3]
     matrices = np.linalg.inv([each.step.world_from_camera for each in pending])[:, :3]
-    shifts = for_matrices[..., 3] - np.einsum("nij,nj->ni", matrices[..., :3], for_eyes)
-    poses = np.hstack([shifts, np.cross(matrices, for_matrices, axis=1).sum(axis=2)])
+    translations = for_matrices[..., 3] - np.einsum("nij,nj->ni", matrices[..., :3], for_eyes)
+    poses = np.hstack([translations, np.cross(matrices, for_matrices, axis=1).sum(axis=2)])
     steps = [each.step for each in pending]
     return [
         ViewGradient(step.view, loss.loss_from(*total / (3 * step.camera.width * step.camera.height)), pose, exposure)
@@ -80,11 +80,11 @@ class CudaBackend:
             np.zeros(loss.SUMS),
             np.zeros(3),
         )
-        blended = splats.blend(splats.channels(count), background)
-        for_picture = loss.compare(blended.picture, photo, exposure, sums, prior, step.depth_weight)
-        gradients, for_pose = splats.gradients(blended, for_picture)
+        rasterised = splats.rasterise(splats.channels(count), background)
+        for_picture = loss.compare(rasterised.picture, photo, exposure, sums, prior, step.depth_weight)
+        gradients, for_pose = splats.gradients(rasterised, for_picture)
         found = torch.cat([sums, for_eye, for_pose.view(-1)])
-        descend(self._table, gradients, splats.depths, step, column_rates, found[loss.SUMS :])
+        adam_step(self._table, gradients, splats.depths, step, column_rates, found[loss.SUMS :])
         self._pending.append(_Pending(step, found))
 
     def take_view_gradients(self) -> list[ViewGradient]:
@@ -136,16 +136,16 @@ class CudaBackend:
     @raises_memory_error
     def _render(self, camera: Camera, world_from_camera: Pose) -> Render:
         splats, _ = self._seen(camera, world_from_camera)
-        blended = splats.blend(torch.cat([splats.channels(3), splats.depths[..., None]], dim=2))
-        picture, alpha = fetch(blended.picture), fetch(blended.alpha)[0, ..., 0]
+        rasterised = splats.rasterise(torch.cat([splats.channels(3), splats.depths[..., None]], dim=2))
+        picture, alpha = fetch(rasterised.picture), fetch(rasterised.alpha)[0, ..., 0]
         return Render(np.ascontiguousarray(picture[..., :3]), picture[..., 3] / np.maximum(alpha, 1e-10), alpha)
 
     @raises_memory_error
     def _contributions(self, camera: Camera, world_from_camera: Pose) -> Floats:
         splats, _ = self._seen(camera, world_from_camera)
-        blended = splats.blend(torch.zeros_like(splats.depths)[..., None])
-        evenly = torch.full_like(blended.picture, 1 / (camera.width * camera.height))
-        return fetch(splats.unblend(blended, evenly)[2])[0, : len(self), 0]
+        rasterised = splats.rasterise(torch.zeros_like(splats.depths)[..., None])
+        evenly = torch.full_like(rasterised.picture, 1 / (camera.width * camera.height))
+        return fetch(splats.rasterise_backward(rasterised, evenly)[2])[0, : len(self), 0]
 
     def _on_the_cpu(self) -> Backend:
         """Slow, but pictures are asked for while a scan is being saved, when no budget can be lowered any more."""

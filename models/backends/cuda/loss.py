@@ -33,12 +33,12 @@ def compare(
     height, width, channels = picture.shape
     count, row = 3 * height * width, 3 * width
     gradient = torch.empty_like(picture)
-    pair, slopes, across = (picture.new_empty((planes, count)) for planes in (4, 3, 4))  # each plane is (H, W, 3)
+    pair, partials, across = (picture.new_empty((planes, count)) for planes in (4, 3, 4))  # each plane is (H, W, 3)
     prior = picture if prior is None else prior  # unread, without a depth channel
     _pair(height * width, picture, channels, photo, exposure, prior, float(weight), pair, gradient, sums)
     _blur_across(4 * count, pair, row, across)
-    _slopes(count, across, row, slopes, sums)
-    _blur_across(3 * count, slopes, row, across)
+    _partials(count, across, row, partials, sums)
+    _blur_across(3 * count, partials, row, across)
     _gradient(count, across, row, pair, picture, channels, photo, exposure, gradient, sums)
     return gradient
 
@@ -103,7 +103,7 @@ def _blur_across(count: Count, planes: Array, row: Count, across: Array, BLOCK: 
 
 
 @kernel(512)
-def _slopes(count: Count, across: Array, row: Count, slopes: Array, sums: Array, BLOCK: tl.constexpr) -> None:
+def _partials(count: Count, across: Array, row: Count, partials: Array, sums: Array, BLOCK: tl.constexpr) -> None:
     """Writes minus SSIM's slopes: for the two means together, and for the mean square of the sum and the difference."""
     i = items(BLOCK)
     inside = i < count
@@ -121,9 +121,9 @@ def _slopes(count: Count, across: Array, row: Count, slopes: Array, sums: Array,
     for_total, for_difference = (similarity - of_means) * per_variances, (similarity + of_means) * per_variances
     for_means = ((similarity - of_variances) * per_means - for_total) * total
     for_means += ((similarity + of_variances) * per_means - for_difference) * difference
-    tl.store(slopes + i, for_means, inside)
-    tl.store(slopes + count + i, for_total, inside)
-    tl.store(slopes + 2 * count + i, for_difference, inside)
+    tl.store(partials + i, for_means, inside)
+    tl.store(partials + count + i, for_total, inside)
+    tl.store(partials + 2 * count + i, for_difference, inside)
 
 
 @kernel(1024)

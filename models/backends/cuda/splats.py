@@ -35,18 +35,18 @@ class Eye(NamedTuple):
     place: Tensor  # (3,), in the world
 
 
-class Blended(NamedTuple):
+class Rasterised(NamedTuple):
     """What blending gave, and what going back through it needs."""
 
     picture: Tensor  # (H, W, C)
     alpha: Tensor  # (1, H, W, 1)
     channels: Tensor  # (1, N, C)
     arguments: tuple[Any, ...]
-    last_blended: Tensor
+    last_ids: Tensor
 
 
 class Gradients(NamedTuple):
-    """The loss's gradients for each row, in the order in which `descend` takes them."""
+    """The loss's gradients for each row, in the order in which `adam_step` takes them."""
 
     channels: Tensor
     centres: Tensor
@@ -94,7 +94,7 @@ class Splats:
         _shade(self._count, self._values, self._degree, higher, self.depths, channels, count)
         return channels
 
-    def blend(self, channels: Tensor, background: Tensor | None = None) -> Blended:
+    def rasterise(self, channels: Tensor, background: Tensor | None = None) -> Rasterised:
         """From (1, N, C) over (1, C). gsplat has kernels for C = 1-5 and 8."""
         tiles = [-(-side // _TILE) for side in self._size]
         # The one wait in a step: gsplat asks the device how long the tiles' lists will be.
@@ -103,27 +103,27 @@ class Splats:
         )
         layout = *self._size, _TILE, self._gsplat.intersect_offset(keys, 1, *tiles), listed
         arguments = self._centres, self._conics, channels, self._opacities, background, None, *layout
-        picture, alpha, last_blended = self._gsplat.rasterize_to_pixels_3dgs_fwd(*arguments)
-        return Blended(picture[0], alpha, channels, arguments, last_blended)
+        picture, alpha, last_ids = self._gsplat.rasterize_to_pixels_3dgs_fwd(*arguments)
+        return Rasterised(picture[0], alpha, channels, arguments, last_ids)
 
-    def unblend(self, blended: Blended, for_picture: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def rasterise_backward(self, rasterised: Rasterised, for_picture: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The gradients for centres, conics, channels and opacities."""
         _, centres, conics, channels, opacities = self._gsplat.rasterize_to_pixels_3dgs_bwd(
-            *blended.arguments,
-            blended.alpha,
-            blended.last_blended,
+            *rasterised.arguments,
+            rasterised.alpha,
+            rasterised.last_ids,
             for_picture[None],
-            torch.zeros_like(blended.alpha),
+            torch.zeros_like(rasterised.alpha),
             False,
         )
         return centres, conics, channels, opacities
 
-    def gradients(self, blended: Blended, for_picture: Tensor) -> tuple[Gradients, Tensor]:
+    def gradients(self, rasterised: Rasterised, for_picture: Tensor) -> tuple[Gradients, Tensor]:
         """Those for the rows, and the one for camera_from_world."""
-        centres, conics, channels, opacities = self.unblend(blended, for_picture)
+        centres, conics, channels, opacities = self.rasterise_backward(rasterised, for_picture)
         colours, depths = torch.empty_like(self._directions), torch.empty_like(self.depths)
         shown = torch.empty(self._count, dtype=torch.bool, device=colours.device)
-        _unshade(self._count, blended.channels, channels, channels.shape[2], colours, depths, shown)
+        _shade_backward(self._count, rasterised.channels, channels, channels.shape[2], colours, depths, shown)
         harmonics = directions = colours  # unread at degree 0
         if self._degree:
             harmonics, directions = self._gsplat.spherical_harmonics_bwd(
@@ -183,7 +183,7 @@ def _shade(
 
 
 @kernel(128)
-def _unshade(
+def _shade_backward(
     count: Count,
     channels: Array,
     for_channels: Array,
@@ -201,6 +201,6 @@ def _unshade(
     tl.store(for_colours + 3 * row + channel, tl.load(for_channels + own + channel, lit, 0.0), inside & (channel < 3))
     for_depth = tl.zeros(row.shape, tl.float32)
     if width > DEPTH:
-        nearness = tl.load(channels + own + DEPTH, shows, 0.0)
-        for_depth = -nearness * nearness * tl.load(for_channels + own + DEPTH, shows, 0.0)
+        inverse_depth = tl.load(channels + own + DEPTH, shows, 0.0)
+        for_depth = -inverse_depth * inverse_depth * tl.load(for_channels + own + DEPTH, shows, 0.0)
     tl.store(for_depths + row, for_depth, inside)

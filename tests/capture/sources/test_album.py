@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageCms
 from support.media import blotches, difference
 from support.needs import shared
 from walksplat.capture.errors import UserError
-from walksplat.capture.sources.files import open_input
+from walksplat.capture.sources.files.inputs import open_input
 
 Turn = Image.Transpose
 STORED_FOR_ORIENTATION = {

@@ -5,7 +5,7 @@ import pytest
 
 from support.media import blotches, difference, write_video
 from walksplat.capture.sources.colour import HLG, PQ
-from walksplat.capture.sources.files import open_input
+from walksplat.capture.sources.files.inputs import open_input
 
 BT2020_FROM_709 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
 

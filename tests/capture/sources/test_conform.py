@@ -7,7 +7,7 @@ from support.media import blotches, difference
 from walksplat.capture.camera import Camera
 from walksplat.capture.frame import Frame
 from walksplat.capture.sources.conform import Conformer
-from walksplat.capture.sources.turning import turned_vector
+from walksplat.capture.sources.quarter_turns import turned_vector
 
 UP = np.array([0.1, -0.8, -0.59])
 VIEW = blotches(128, 96)

@@ -7,9 +7,9 @@ import pytest
 
 from walksplat.capture.errors import UserError
 from walksplat.capture.frame import Frame
-from walksplat.capture.sources.ahead import map_ahead
-from walksplat.capture.sources.newest import Newest
-from walksplat.capture.sources.pacing import paced
+from walksplat.capture.sources.files.read_ahead import map_ahead
+from walksplat.capture.sources.live.newest_queue import Newest
+from walksplat.capture.sources.live.pacing import paced
 
 
 def frames(indices, seconds_apart):

@@ -9,7 +9,7 @@ import pytest
 from support.media import add_silence, add_video_track, blotches, difference, write_video
 from support.needs import shared
 from walksplat.capture.errors import UserError
-from walksplat.capture.sources.files import open_input
+from walksplat.capture.sources.files.inputs import open_input
 
 PICTURES = [blotches(seed=seed) for seed in range(4)]
 FAST_START = {"movflags": "faststart"}

@@ -6,7 +6,7 @@ from scipy.spatial import procrustes
 
 from support.needs import shared
 from walksplat.capture.frame import Frame
-from walksplat.capture.sources.files import open_input
+from walksplat.capture.sources.files.inputs import open_input
 from walksplat.capture.tracking.tracker import Tracker
 
 

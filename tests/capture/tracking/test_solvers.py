@@ -8,11 +8,11 @@ import pytest
 
 from walksplat.capture.camera import Camera
 from walksplat.capture.geometry import transform
-from walksplat.capture.tracking import patches
-from walksplat.capture.tracking.bundle import Bundle, FocalPrior, nudged
-from walksplat.capture.tracking.features import describe, match
-from walksplat.capture.tracking.places import Places
-from walksplat.capture.tracking.resection import epipolar_motion
+from walksplat.capture.tracking.frontend import patches
+from walksplat.capture.tracking.frontend.features import describe, match
+from walksplat.capture.tracking.loops.place_index import PlaceIndex
+from walksplat.capture.tracking.optimiser.bundle import Bundle, FocalPrior, retracted
+from walksplat.capture.tracking.optimiser.pnp import epipolar_motion
 
 CAMERA = Camera(640, 480, 500.0, -0.04)
 
@@ -25,7 +25,7 @@ def texture(seed):
 def exact_bundle(random, cameras=6, count=150):
     points = np.c_[random.uniform(-0.4, 0.4, (count, 2)), random.uniform(0.3, 1, count)]
     positions = np.c_[points[:, :2], np.ones(count)] / points[:, 2:]
-    poses = nudged(np.tile(np.eye(4), (cameras, 1, 1)), random.normal(0, 0.12, (cameras, 6)))
+    poses = retracted(np.tile(np.eye(4), (cameras, 1, 1)), random.normal(0, 0.12, (cameras, 6)))
     pixels = np.stack([CAMERA.project(transform(pose, positions)) for pose in poses], axis=1).reshape(-1, 2)
     hosts, priors = np.tile(np.eye(4), (count, 1, 1)), np.tile([0.6, 1e-4], (count, 1))
     starts, seen_by = np.arange(count + 1) * cameras, np.tile(np.arange(cameras), count)
@@ -38,7 +38,7 @@ def test_adjustment_recovers_poses_and_lens_despite_outliers(seed):
     truth = exact_bundle(random)
     assert truth.errors().max() < 1e-9
     poses, pixels = truth.poses.copy(), truth.pixels.copy()
-    poses[: truth.free] = nudged(poses[: truth.free], random.normal(0, 0.003, (truth.free, 6)))
+    poses[: truth.free] = retracted(poses[: truth.free], random.normal(0, 0.003, (truth.free, 6)))
     pixels[::25] += random.uniform(20, 50, pixels[::25].shape)
     start = replace(truth, camera=Camera(640, 480, 490.0), poses=poses, pixels=pixels, points=truth.points * 1.01)
     solved, variances = start.solved(40)
@@ -51,14 +51,14 @@ def test_adjustment_recovers_poses_and_lens_despite_outliers(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_patches_are_found_to_a_tenth_of_a_pixel_under_a_warp_and_a_new_exposure(seed):
     random, gray = np.random.default_rng(seed), texture(seed)
-    linear, shift = np.eye(2) + random.uniform(-0.12, 0.12, (2, 2)), random.uniform(-3, 3, 2)
-    warped = cv2.warpAffine(gray, np.c_[linear, shift], gray.shape[::-1], flags=cv2.INTER_CUBIC)
+    linear, translation = np.eye(2) + random.uniform(-0.12, 0.12, (2, 2)), random.uniform(-3, 3, 2)
+    warped = cv2.warpAffine(gray, np.c_[linear, translation], gray.shape[::-1], flags=cv2.INTER_CUBIC)
     pixels, warps = random.uniform(70, 170, (50, 2)), np.tile(1.1 * np.eye(2), (50, 1, 1))
-    truth = (pixels - 0.5) @ linear.T + shift + 0.5
+    truth = (pixels - 0.5) @ linear.T + translation + 0.5
     templates, guesses = patches.cut(gray, pixels, warps), truth + random.uniform(-4, 4, truth.shape)
-    found, _, likeness = patches.align(cv2.convertScaleAbs(warped, alpha=0.5, beta=30), templates, guesses, warps, 4)
+    found, _, ncc = patches.align(cv2.convertScaleAbs(warped, alpha=0.5, beta=30), templates, guesses, warps, 4)
     assert np.quantile(np.linalg.norm(found - truth, axis=1), 0.8) < 0.1
-    assert np.median(likeness) > 0.98
+    assert np.median(ncc) > 0.98
 
 
 def test_patches_outside_the_picture_are_not_found():
@@ -68,17 +68,17 @@ def test_patches_outside_the_picture_are_not_found():
 
 
 def test_a_place_is_recalled_from_a_turned_and_nearer_picture():
-    places = Places()
+    places = PlaceIndex()
     for number in range(12):
         places.add(number, describe(texture(number), thorough=False))
     again = cv2.warpAffine(texture(7), cv2.getRotationMatrix2D((150, 120), 25, 1.2), (300, 240))
-    assert places.alike(describe(again, thorough=False))[0][0] == 7
+    assert places.query(describe(again, thorough=False))[0][0] == 7
 
 
 def test_degenerate_geometry_raises_nothing():
     features = describe(texture(0), thorough=False)
     matches = match(features, features)
     assert np.array_equal(matches.source, matches.target)
-    for slopes in (np.zeros((30, 2)), np.linspace([0, 0], [1, 1], 30)):
-        motion = epipolar_motion(slopes, slopes, 0.002)
+    for normalised_xy in (np.zeros((30, 2)), np.linspace([0, 0], [1, 1], 30)):
+        motion = epipolar_motion(normalised_xy, normalised_xy, 0.002)
         assert motion is None or np.isfinite(motion).all()

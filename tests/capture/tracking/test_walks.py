@@ -12,8 +12,9 @@ from support.walks import TINY, forward_walk, loop_walk, orbit_walk, passer_mask
 from walksplat.capture.camera import Camera
 from walksplat.capture.frame import Frame
 from walksplat.capture.geometry import invert
-from walksplat.capture.keyframe import Advice, Solution
-from walksplat.capture.tracking import adjust
+from walksplat.capture.keyframe import Advice, Placement, Solution
+from walksplat.capture.tracking.optimiser import map_adjustment
+from walksplat.capture.tracking.settings import KeyframeSettings, TrackerSettings
 from walksplat.capture.tracking.tracker import Tracker
 
 HOLDOUT = 8
@@ -42,8 +43,8 @@ class Run:
         return {step.advice for step in self.steps[first:last]}
 
 
-def track(pictures, fps=30, **frame_fields):
-    tracker, run = Tracker(), Run()
+def track(pictures, fps=30, settings=None, **frame_fields):
+    tracker, run = Tracker(settings), Run()
     for index, picture in enumerate(pictures):
         run.steps.append(
             tracker.track(Frame(index, index / fps, picture, held_out=index % HOLDOUT == 0, **frame_fields))
@@ -52,7 +53,7 @@ def track(pictures, fps=30, **frame_fields):
     run.live = dict(run.keyframes)
     run.solution = tracker.finish()
     run.take(run.solution.last)
-    assert set(run.solution.anchors) == set(run.keyframes) <= set(run.solution.placements)
+    assert set(run.solution.sparse_depths) == set(run.keyframes) <= set(run.solution.placements)
     return run
 
 
@@ -61,6 +62,14 @@ def path_error(placed, poses):
     truth = np.array([poses[index][:3, 3] for index in placed])
     unexplained = procrustes(truth, [placement.world_from_camera[:3, 3] for placement in placed.values()])[2]
     return 100 * np.sqrt(unexplained * truth.var(axis=0).sum()) / np.linalg.norm(np.ptp(truth, axis=0))
+
+
+def rotation_error(placed, poses):
+    """The worst error, in degrees, of a rotation from the first frame. A similarity fits any two positions."""
+    first = min(placed)
+    found = (invert(placed[first].world_from_camera) @ its.world_from_camera for its in placed.values())
+    errors = (invert(motion) @ invert(poses[first]) @ poses[index] for index, motion in zip(placed, found, strict=True))
+    return max(np.degrees(np.linalg.norm(cv2.Rodrigues(error[:3, :3])[0])) for error in errors)
 
 
 def assert_followed(run, poses, limit=0.2):
@@ -99,12 +108,30 @@ def test_keyframes_come_promptly_with_true_depths_all_over():
     assert max(delays) <= 16
     ratios = []
     for index, keyframe in list(run.live.items())[::6]:
-        columns, rows = keyframe.anchor_pixels.astype(int).T
-        ratios += list(keyframe.anchor_depths / walk.depth(index)[rows, columns])
+        columns, rows = keyframe.sparse_pixels.astype(int).T
+        ratios += list(keyframe.sparse_depths / walk.depth(index)[rows, columns])
         assert np.histogram2d(columns, rows, 3, [(0, 320), (0, 240)])[0].min() >= 5
-        assert 0.3 < np.median(keyframe.anchor_depths) < 3
+        assert 0.3 < np.median(keyframe.sparse_depths) < 3
         assert keyframe.moving is None
     assert np.mean(np.abs(ratios / np.median(ratios) - 1) < 0.05) > 0.8
+
+
+def test_the_path_check_fails_on_two_photos_with_a_wrong_rotation():
+    poses = far_apart(38)[1]
+    placed = {0: Placement(0, poses[0]), 1: Placement(0, poses[2])}
+    assert path_error(placed, poses) < 1e-3 < 30 < rotation_error(placed, poses)
+
+
+def test_settings_change_the_spacing_of_keyframes():
+    sparse = track(orbit()[1][:30], settings=TrackerSettings(KeyframeSettings(view_motion=0.15)))
+    assert 2 <= len(sparse.keyframes) < 0.5 * sum(index < 30 for index in orbit_run().keyframes)
+
+
+def test_the_log_says_why_a_frame_was_lost(caplog):
+    with caplog.at_level("DEBUG", "walksplat"):
+        track([*orbit()[1][:8], np.zeros((240, 320, 3), np.uint8), *slide(1, 4)])
+    assert "frame 8: lost, with too little contrast" in caplog.messages
+    assert any(line.startswith("frame 9: no pose") for line in caplog.messages)
 
 
 def test_a_run_repeats_exactly():
@@ -114,8 +141,8 @@ def test_a_run_repeats_exactly():
 
 
 def test_a_map_too_large_to_adjust_at_once_goes_in_parts(monkeypatch):
-    for name, value in (("_PART", 5), ("_PART_OVERLAP", 2), ("_MAX_SIGHTINGS", 6)):
-        monkeypatch.setattr(adjust, name, value)
+    for name, value in (("_PART", 5), ("_PART_OVERLAP", 2), ("_MAX_OBSERVATIONS", 6)):
+        monkeypatch.setattr(map_adjustment, name, value)
     walk, pictures = orbit()
     assert_followed(track(pictures[::3]), walk.poses[::3])
 
@@ -152,18 +179,19 @@ def test_a_step_too_long_to_measure_gets_no_wrong_pose(order):
     for segment in set(run.segments.values()):
         placed = {index: its for index, its in run.solution.placements.items() if its.segment == segment}
         assert path_error(placed, poses) < 1
+        assert rotation_error(placed, poses) < 2
 
 
 def test_photos_of_a_turn_after_the_walk_stay_on_the_spot():
-    (walk, pictures), turn = orbit(), turning_walk(5, 120)
-    run = track(pictures[24:0:-6] + pictures_of(turn), fps=1)
-    assert_followed(run, walk.poses[24:0:-6] + turn.poses, 1.0)
+    (walk, pictures), rotation = orbit(), turning_walk(5, 120)
+    run = track(pictures[24:0:-6] + pictures_of(rotation), fps=1)
+    assert_followed(run, walk.poses[24:0:-6] + rotation.poses, 1.0)
 
 
 def test_photos_of_a_turn_before_the_walk_stay_on_the_spot():
-    walk, turn = orbit_walk(4, 48, seed=1), turning_walk(5, 100, seed=1)
-    run = track(pictures_of(turn)[::-1] + pictures_of(walk), fps=1)
-    assert_followed(run, turn.poses[::-1] + walk.poses, 1.0)
+    walk, rotation = orbit_walk(4, 48, seed=1), turning_walk(5, 100, seed=1)
+    run = track(pictures_of(rotation)[::-1] + pictures_of(walk), fps=1)
+    assert_followed(run, rotation.poses[::-1] + walk.poses, 1.0)
 
 
 def test_a_wide_bent_lens_does_not_turn_the_depths_inside_out():
@@ -200,7 +228,7 @@ def test_a_new_segment_joins_the_old_one_when_they_meet():
     assert len({keyframe.segment for keyframe in run.live.values()}) == 1
     assert path_error(run.live, poses) < 0.5
     scales = [
-        np.median(keyframe.anchor_depths / walk.depth(order[index])[*keyframe.anchor_pixels.astype(int).T[::-1]])
+        np.median(keyframe.sparse_depths / walk.depth(order[index])[*keyframe.sparse_pixels.astype(int).T[::-1]])
         for index, keyframe in list(run.live.items())[::5]
     ]
     assert max(scales) / min(scales) < 1.1
@@ -258,9 +286,9 @@ def test_standing_still_or_turning_on_the_spot_gives_nothing(degrees):
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_pure_turn_before_or_after_the_walk_is_posed(order):
-    (walk, pictures), turn = orbit(), turning_walk(25, 100)
-    poses = (turn.poses[::-1] + walk.poses[:25])[::order]
-    run = track((pictures_of(turn)[::-1] + pictures[:25])[::order])
+    (walk, pictures), rotation = orbit(), turning_walk(25, 100)
+    poses = (rotation.poses[::-1] + walk.poses[:25])[::order]
+    run = track((pictures_of(rotation)[::-1] + pictures[:25])[::order])
     assert_followed(run, poses, 0.6)
     first, last = (run.solution.placements[index].world_from_camera for index in (0, 49))
     left_over = (invert(first) @ last)[:3, :3] @ (invert(poses[0]) @ poses[49])[:3, :3].T
@@ -288,16 +316,16 @@ def test_a_passing_object_is_masked_and_drags_nothing():
         assert mask[~truth].mean() < 0.15
 
 
-def test_a_subject_far_nearer_than_its_background_has_anchors():
+def test_a_subject_far_nearer_than_its_background_has_sparse_depths():
     far, near = wall(0), wall(1)[:130, :110]
     pictures = [far[:, 30 * index :][:, :320].copy() for index in range(8)]
     for index, picture in enumerate(pictures):  # The camera turns to keep the subject in the middle.
         picture[:80] = far[:80, 36 * index :][:, :320]
         picture[100:230, 105:215] = near
     run = track(pictures, fps=1)
-    for pixels, _ in run.solution.anchors.values():
+    for pixels, _ in run.solution.sparse_depths.values():
         assert np.sum((np.abs(pixels - (160, 165)) < 45).all(axis=1)) >= 20
-    assert len(run.solution.anchors) >= 5
+    assert len(run.solution.sparse_depths) >= 5
 
 
 def test_sharp_frames_are_preferred():
@@ -315,7 +343,7 @@ def test_results_are_at_the_frames_own_size(camera):
     found = run.solution.last.camera
     assert (found.width, found.height) == size
     assert found.focal == pytest.approx(camera.focal, rel=0.05)
-    pixels = np.concatenate([pixels for pixels, _ in run.solution.anchors.values()])
+    pixels = np.concatenate([pixels for pixels, _ in run.solution.sparse_depths.values()])
     assert pixels.min() >= 0
     assert pixels.max(axis=0) == pytest.approx(size, rel=0.05)
 

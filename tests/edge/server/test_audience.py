@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from walksplat.edge.server import limits
-from walksplat.edge.server.audience import Audience
+from walksplat.edge.server.jobs.audience import Audience
 from walksplat.export.stream.decoder import StreamDecoder
 
 

@@ -21,7 +21,7 @@ from support.phones import Phone
 from support.serving import wait_until
 from walksplat.capture.frame import Frame
 from walksplat.edge.server import limits
-from walksplat.edge.server.kept import keep_stream, scene_time
+from walksplat.edge.server.jobs.stream_cache import cache_stream, scene_time
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.export.stream.wire import HELLO, status_message
 
@@ -148,7 +148,7 @@ def test_viewers_are_limited_and_one_that_leaves_frees_its_place(capped):
 
 def test_every_viewer_at_once_gets_a_scene_that_could_not_be_held_for_each(capped, scan_id):
     folder, filler = ScanFolder(capped.data / scan_id), status_message(filler="x" * len(PIECE))
-    keep_stream(folder, filler * (HUGE_BYTES // len(PIECE) // limits.VIEWERS), scene_time(folder))
+    cache_stream(folder, filler * (HUGE_BYTES // len(PIECE) // limits.VIEWERS), scene_time(folder))
     with contextlib.ExitStack() as stack:
         viewers = [
             stack.enter_context(capped.open("GET", f"/api/scans/{scan_id}/stream")) for _ in range(limits.VIEWERS)

@@ -12,7 +12,8 @@ import pytest
 from PIL import Image
 
 from support.phones import walk_pictures
-from walksplat.edge.server import exports, limits
+from walksplat.edge.server import limits
+from walksplat.edge.server.jobs import exports
 from walksplat.edge.server.library import Library
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.export.formats import read_splats

@@ -9,15 +9,15 @@ from av import VideoFrame
 
 from support.media import blotches
 from walksplat.capture.sources.conform import Conformer
-from walksplat.capture.sources.webrtc import Arrival
+from walksplat.capture.sources.live.webrtc import Arrival
+from walksplat.edge.client.connection import connect
 from walksplat.edge.server import limits
+from walksplat.edge.server.access.listening import Site
 from walksplat.edge.server.box import Box
-from walksplat.edge.server.client import connect
+from walksplat.edge.server.errors import describe
+from walksplat.edge.server.jobs.phone import Phone
 from walksplat.edge.server.library import Library
-from walksplat.edge.server.listening import Site
-from walksplat.edge.server.messages import Setup
-from walksplat.edge.server.phone import Phone
-from walksplat.edge.server.problems import describe
+from walksplat.edge.server.worker.messages import Setup
 from walksplat.edge.settings import Settings
 
 

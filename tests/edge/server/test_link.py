@@ -13,10 +13,10 @@ from aiortc import AudioStreamTrack, RTCSessionDescription, VideoStreamTrack
 
 from support.phones import walk_pictures
 from walksplat.capture.frame import Frame
-from walksplat.capture.sources import peer
-from walksplat.capture.sources.outgoing import Outgoing
-from walksplat.capture.sources.video import to_picture
-from walksplat.capture.sources.webrtc import Link, with_mux_only
+from walksplat.capture.sources.live import peer
+from walksplat.capture.sources.live.outgoing import Outgoing
+from walksplat.capture.sources.live.webrtc import Link, with_mux_only
+from walksplat.capture.sources.video_frames import to_picture
 
 
 async def receive(link, count):

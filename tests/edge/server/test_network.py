@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from support.serving import PATIENCE_SECONDS, QUICK, command
-from walksplat.edge.server.network import Interface, best_first
+from walksplat.edge.server.access.network import Interface, best_first
 
 CLUTTER = {
     "lo": "127.0.0.1/8",

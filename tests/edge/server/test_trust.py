@@ -11,13 +11,13 @@ import pytest
 from aiohttp import web
 
 from walksplat.capture.errors import UserError
-from walksplat.edge.server import credentials
+from walksplat.edge.client.connection import connect
+from walksplat.edge.server.access import credentials
+from walksplat.edge.server.access.credentials import PROOF_HEADER, Credentials, checked_token
+from walksplat.edge.server.access.listening import OwnCertificate, Site
 from walksplat.edge.server.box import Box
-from walksplat.edge.server.client import connect
-from walksplat.edge.server.credentials import PROOF_HEADER, Credentials, checked_token
 from walksplat.edge.server.library import Library
-from walksplat.edge.server.listening import OwnCertificate, Site
-from walksplat.edge.server.messages import Setup
+from walksplat.edge.server.worker.messages import Setup
 from walksplat.edge.settings import Settings
 
 HOST, TOKEN = "127.0.0.2", "a+token/with=signs"

@@ -91,6 +91,6 @@ def test_any_change_gives_a_finite_scan_or_a_refusal(copy, name):
             assert all(
                 np.isfinite(pose).all() and np.isfinite(seconds) for seconds, pose in segment.trajectory.values()
             )
-            assert all(np.isfinite(keyframe.anchors).all() for keyframe in segment.keyframes)
+            assert all(np.isfinite(keyframe.sparse_points).all() for keyframe in segment.keyframes)
             assert segment.gaussians is None or np.isfinite(segment.gaussians.means).all()
     assert refusals

@@ -105,8 +105,8 @@ def test_corrections_carry_ordinary_frames_and_anchors_and_join_segments(folder)
         np.testing.assert_allclose(pose, MOVE.pose(pose_at(index)), atol=1e-9)
     for keyframe in segment.keyframes:
         assert keyframe.camera == camera
-        depths = keyframe_at(keyframe.frame.index).anchor_depths
-        np.testing.assert_allclose(keyframe.anchor_depths, MOVE.scale * depths, rtol=1e-6)
+        depths = keyframe_at(keyframe.frame.index).sparse_depths
+        np.testing.assert_allclose(keyframe.sparse_depths, MOVE.scale * depths, rtol=1e-6)
 
 
 def test_the_trackers_last_word_is_kept(folder):
@@ -120,13 +120,13 @@ def test_the_trackers_last_word_is_kept(folder):
     for index, placement in placements.items():
         assert segment.trajectory[index][0] == index / 30
         np.testing.assert_allclose(segment.trajectory[index][1], placement.world_from_camera, atol=1e-9)
-    assert [keyframe.anchor_depths.tolist() for keyframe in segment.keyframes] == [[7], [7]]
+    assert [keyframe.sparse_depths.tolist() for keyframe in segment.keyframes] == [[7], [7]]
 
 
 def test_numpys_numbers_and_a_stray_infinite_anchor_are_taken(folder):
     camera = Camera(np.int64(64), np.int64(48), np.float32(60))
-    keyframe = replace(keyframe_at(3), camera=camera, anchor_depths=np.r_[np.inf, np.nan, np.ones(18)])
+    keyframe = replace(keyframe_at(3), camera=camera, sparse_depths=np.r_[np.inf, np.nan, np.ones(18)])
     with folder.journal() as journal:
         journal.add(replace(frame_at(3), index=np.int64(3)), Tracked(None, camera, keyframes=[keyframe]))
     (loaded,) = folder.load().segments[0].keyframes
-    assert (loaded.camera, len(loaded.anchors)) == (camera, 18)
+    assert (loaded.camera, len(loaded.sparse_points)) == (camera, 18)

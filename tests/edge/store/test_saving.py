@@ -64,7 +64,7 @@ def test_colmap_reads_the_model(finished):
 
 def test_colmap_can_adjust_a_model_although_some_anchors_were_seen_only_once(folder):
     segment = segment_of(range(9), 0, gaussians_of())
-    segment.keyframes[0].anchor_depths[:3] *= 2
+    segment.keyframes[0].sparse_depths[:3] *= 2
     folder.save(Scan([segment]))
     model = pycolmap.Reconstruction(folder.path / "sparse/0")
     assert min(point.track.length() for point in model.points3D.values()) == 2
@@ -74,11 +74,11 @@ def test_colmap_can_adjust_a_model_although_some_anchors_were_seen_only_once(fol
 
 def test_keyframes_without_anchors_make_a_model_without_points(folder):
     segment = segment_of(range(4), 0, gaussians_of())
-    bare = [replace(kept, anchor_pixels=np.zeros((0, 2)), anchor_depths=np.zeros(0)) for kept in segment.keyframes]
+    bare = [replace(kept, sparse_pixels=np.zeros((0, 2)), sparse_depths=np.zeros(0)) for kept in segment.keyframes]
     folder.save(Scan([replace(segment, keyframes=bare)]))
     model = pycolmap.Reconstruction(folder.path / "sparse/0")
     assert (len(model.images), len(model.points3D)) == (2, 0)
-    assert folder.load().segments[0].keyframes[0].anchors.shape == (0, 3)
+    assert folder.load().segments[0].keyframes[0].sparse_points.shape == (0, 3)
 
 
 def test_the_trajectory_is_world_from_camera(finished):

@@ -35,7 +35,7 @@ from walksplat.models.backends.cpu.backend import CpuBackend
 from walksplat.models.backends.cuda.backend import CudaBackend
 from walksplat.models.backends.cuda.memory import fetch, raises_memory_error
 from walksplat.models.backends.trial import disagreements, trial
-from walksplat.models.fitting.mapper import Mapper
+from walksplat.models.fitting.trainer import Trainer
 
 plain_gsplat.install()
 make = partial(CudaBackend, "cpu")
@@ -264,10 +264,12 @@ def test_a_fit_that_outgrows_the_memory_goes_on_with_a_smaller_scene():
             with full_after(10) if len(self) > most else nullcontext():
                 super().step(step)
 
-    mapper = Mapper(replace(hardware.cpu(), make_backend=partial(Cramped, "cpu")), 10**6, lambda each: each.frame.image)
+    trainer = Trainer(
+        replace(hardware.cpu(), make_backend=partial(Cramped, "cpu")), 10**6, lambda each: each.frame.image
+    )
     for keyframe in orbit_walk(1, camera=TINY).keyframes(1):
-        mapper.add(keyframe, None)
-    seeded = len(mapper.population)
-    mapper.fit_walking(7)
-    assert seeded > most >= len(mapper.backend.snapshot()) == len(mapper.population) > most / 2
-    assert mapper.backend.take_statistics().visits.any()
+        trainer.add(keyframe, None)
+    seeded = len(trainer.population)
+    trainer.fit_walking(7)
+    assert seeded > most >= len(trainer.backend.snapshot()) == len(trainer.population) > most / 2
+    assert trainer.backend.take_statistics().visits.any()

@@ -13,14 +13,14 @@ def shot():
 
 def errors(shot, depths=None, net=None, kept=slice(None)):
     keyframe, truth = shot
-    depths = keyframe.anchor_depths if depths is None else depths
-    field = DepthField(keyframe.frame.image, keyframe.anchor_pixels[kept], depths[kept], net)
+    depths = keyframe.sparse_depths if depths is None else depths
+    field = DepthField(keyframe.frame.image, keyframe.sparse_pixels[kept], depths[kept], net)
     depth, doubt = field.at(keyframe.camera.pixel_grid()[::5, ::5].reshape(-1, 2))
     return np.abs(np.log(depth / truth[::5, ::5].ravel())), doubt
 
 
 def test_colour_alone_gives_usable_depth_despite_outliers(shot):
-    depths = shot[0].anchor_depths.copy()
+    depths = shot[0].sparse_depths.copy()
     depths[::20] *= np.resize([2.0, 0.5], len(depths[::20]))
     assert np.median(errors(shot)[0]) < 0.06
     assert np.median(errors(shot, depths)[0]) < 0.07
@@ -38,6 +38,6 @@ def test_a_confidently_wrong_net_does_little_harm(shot, kind):
 
 
 def test_doubt_is_high_where_there_are_no_anchors(shot):
-    _, doubt = errors(shot, kept=shot[0].anchor_pixels[:, 0] < 160)
+    _, doubt = errors(shot, kept=shot[0].sparse_pixels[:, 0] < 160)
     columns = doubt.reshape(48, 64).mean(axis=0)
     assert columns[-10:].mean() > 2 * columns[:25].mean()

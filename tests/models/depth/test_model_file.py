@@ -10,8 +10,8 @@ from support.nets import mock_hub, net_bytes
 from support.walks import orbit_walk
 from walksplat.capture.errors import UserError
 from walksplat.edge.events import Notice
+from walksplat.edge.scanning.resources import prepare
 from walksplat.edge.settings import Device, Settings
-from walksplat.edge.toolkit import prepare
 from walksplat.models.backends import hardware
 from walksplat.models.depth import model_file
 from walksplat.models.depth.loading import load_net
@@ -65,10 +65,10 @@ def test_a_named_model_that_fails_is_an_error_and_the_default_one_a_warning(poin
         for name in ("some/net", DEFAULT_MODEL):
             with pytest.raises(UserError, match=f"{name}.*{cause}"):
                 prepare(Settings(device=Device.CPU, depth_model=name), events.append)
-        toolkit = prepare(Settings(device=Device.CPU), events.append)
+        resources = prepare(Settings(device=Device.CPU), events.append)
     (line,) = [event.text for event in events if isinstance(event, Notice)]
     assert cause in line and "colour alone" in line and "\n" not in line
-    assert (toolkit.net, toolkit.depth_model, toolkit.warnings) == (None, "none", [line])
+    assert (resources.net, resources.depth_model, resources.warnings) == (None, "none", [line])
 
 
 def test_a_hub_that_never_answers_is_given_up_on(point_at, monkeypatch):

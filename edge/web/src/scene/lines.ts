@@ -6,7 +6,7 @@ import { LineSegmentsGeometry } from "three/addons/lines/LineSegmentsGeometry.js
 /** Drawn over the splats, which leave no depth to hide behind. */
 export class Lines extends LineSegments2 {
   constructor(rgb: number) {
-    const color = new Color().setHex(rgb, LinearSRGBColorSpace); // the film takes colours as they are
+    const color = new Color().setHex(rgb, LinearSRGBColorSpace); // the float target takes colours as they are
     super(undefined, new LineMaterial({ color, linewidth: 2.5, transparent: true, depthTest: false }));
     this.renderOrder = 1;
     this.setEnds([]);

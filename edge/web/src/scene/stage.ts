@@ -4,7 +4,7 @@ import { SparkRenderer } from "@sparkjsdev/spark";
 import { Group, PerspectiveCamera, Quaternion, Scene, Vector3, WebGLRenderer } from "three";
 import type { Triple } from "../box/scans.ts";
 import { onAbort, sleep } from "../time.ts";
-import { Film, matchTheFit } from "./film.ts";
+import { FloatTarget, matchTheFit } from "./float-target.ts";
 
 /** Turns the box's axes (y down, z forward) into those of three.js (y up, z back), and back. */
 export const FLIP = new Quaternion(1, 0, 0, 0);
@@ -46,7 +46,7 @@ export class Stage {
   fittedFocal: number | null = null;
   /** How long to rest after a picture, as a multiple of the time that it took. */
   rest = 0;
-  private readonly film = new Film(this.renderer);
+  private readonly floatTarget = new FloatTarget(this.renderer);
   private drawing = false;
   private stale = false;
   private scheduled = false;
@@ -136,7 +136,7 @@ export class Stage {
     // The fit's blur is part of the scene, so it grows with the picture: without it, surfaces show holes.
     const focal = (camera.projectionMatrix.elements[5] * this.canvas.height) / 2;
     spark.preBlurAmount = FITTED_BLUR * Math.max(1, focal / (this.fittedFocal ?? focal)) ** 2;
-    this.film.expose(scene, camera);
+    this.floatTarget.draw(scene, camera);
     this.drawing = false;
     for (const follow of this.afterDraw) follow();
   }

@@ -1,0 +1,38 @@
+"""Opens what a user names as input: a video file or a folder of photos."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from ...errors import UserError
+from ...frame import Frame
+from .album import Album
+from .photo import SUFFIXES
+from .recording import Recording
+
+
+class Input(Protocol):
+    is_video: bool
+    count: int | None  # as its header says, so good for a progress bar only
+    warnings: list[str]  # complete once the frames have run out
+
+    def frames(self) -> Iterator[Frame]:
+        """Upright sRGB pictures, from the start. Their sizes may differ: see `Conformer`."""
+
+
+def open_input(path: Path, long_side: int) -> Input:
+    """Raises UserError unless there is at least one frame to read."""
+    try:
+        if path.is_dir():
+            return Album(path, long_side)
+        if not path.exists():
+            raise UserError(f"{path} does not exist.")
+        if not path.is_file():
+            raise UserError(f"{path} is neither a file nor a folder.")
+        if not path.stat().st_size:
+            raise UserError(f"{path} is empty.")
+        if path.suffix.lower() in SUFFIXES:
+            raise UserError(f"{path} is one photo. A scan needs a video, or a folder of photos taken while moving.")
+        return Recording(path, long_side)
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from None

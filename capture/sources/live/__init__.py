@@ -1,0 +1,1 @@
+"""Video that arrives at its own pace, over WebRTC."""

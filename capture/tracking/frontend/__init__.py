@@ -1,0 +1,1 @@
+"""Visual odometry: each frame's tracks and pose."""

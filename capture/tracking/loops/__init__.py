@@ -1,0 +1,1 @@
+"""Place recognition, loop closing and the merging of segments."""

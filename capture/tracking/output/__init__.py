@@ -1,0 +1,1 @@
+"""What leaves the tracker: training views, their masks, and advice."""

@@ -1,0 +1,1 @@
+"""The pipeline that takes frames to a saved scan."""

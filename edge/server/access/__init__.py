@@ -1,0 +1,1 @@
+"""How a phone finds the box, and gets in."""

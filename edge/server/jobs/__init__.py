@@ -1,0 +1,1 @@
+"""Work that the server has taken on: scans, their viewers, and downloads."""

@@ -1,0 +1,149 @@
+"""The library over HTTP: scans, their streams and their files."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import quote
+
+from aiohttp import web
+from pydantic import TypeAdapter, ValidationError
+
+from ....export.options import MEDIA_TYPES, Crop, ExportOptions
+from ...store.folder import ScanFolder
+from .. import limits
+from ..box import Box
+from ..errors import Refusal
+from ..jobs.audience import Write, replay
+
+_EDITABLE = {"name", "scale", "crop"}
+_EXPORT_OPTIONS = TypeAdapter(ExportOptions)
+_SAVED_SUFFIXES = (".ply", ".spz")
+
+
+class ScanRoutes:
+    def __init__(self, box: Box) -> None:
+        self._box = box
+        self._viewers = 0
+
+    def table(self) -> list[web.RouteDef]:
+        return [
+            web.get("/api/scans", self._list),
+            web.get("/api/scans/{id}", self._show),
+            web.patch("/api/scans/{id}", self._change),
+            web.delete("/api/scans/{id}", self._delete),
+            web.post("/api/scans/{id}/refine", self._refine),
+            web.get("/api/scans/{id}/stream", self._stream, allow_head=False),
+            web.get("/api/scans/{id}/thumbnail.jpg", self._thumbnail),
+            web.get("/api/scans/{id}/keyframes/{index:[0-9]{1,9}}.jpg", self._keyframe),
+            web.get("/api/scans/{id}/scene.{extension}", self._export),
+        ]
+
+    async def _list(self, request: web.Request) -> web.Response:
+        return web.json_response(await self._box.describe_all())
+
+    async def _show(self, request: web.Request) -> web.Response:
+        return web.json_response(await self._box.describe(request.match_info["id"]))
+
+    async def _change(self, request: web.Request) -> web.Response:
+        folder = self._editable(request)
+        try:
+            fields = json.loads(await request.read())
+        except (ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict) or not fields.keys() <= _EDITABLE:
+            raise Refusal(HTTPStatus.BAD_REQUEST, "Send a JSON object with any of name, scale and crop.")
+        await asyncio.to_thread(folder.update, **fields)
+        return await self._show(request)
+
+    async def _delete(self, request: web.Request) -> web.Response:
+        await self._box.delete(request.match_info["id"])
+        return web.Response(status=HTTPStatus.NO_CONTENT)
+
+    async def _refine(self, request: web.Request) -> web.Response:
+        self._editable(request)
+        await self._box.start_refining(request.match_info["id"])
+        return web.json_response({"id": request.match_info["id"]}, status=HTTPStatus.ACCEPTED)
+
+    async def _stream(self, request: web.Request) -> web.StreamResponse:
+        if self._viewers >= limits.VIEWERS:
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, f"{limits.VIEWERS} viewers are watching already.")
+        self._viewers += 1
+        try:
+            scan_id = request.match_info["id"]
+            if job := self._box.jobs.get(scan_id):
+                return await _streamed(request, job.audience.serve)
+            scan = await self._box.describe(scan_id)
+            with await self._box.streams.open(scan_id, ".stream", None) as file:
+                serve = partial(replay, file, state=scan["state"], problem=scan["problem"], video=False)
+                return await _streamed(request, serve)
+        finally:
+            self._viewers -= 1
+
+    async def _thumbnail(self, request: web.Request) -> web.FileResponse:
+        return _picture(self._folder(request).thumbnail_path)
+
+    async def _keyframe(self, request: web.Request) -> web.FileResponse:
+        return _picture(self._folder(request).keyframe_path(int(request.match_info["index"])))
+
+    async def _export(self, request: web.Request) -> web.Response:
+        scan_id, suffix = request.match_info["id"], f".{request.match_info['extension']}"
+        folder = self._folder(request)
+        if suffix not in MEDIA_TYPES:
+            raise Refusal(HTTPStatus.NOT_FOUND, f"The formats are {', '.join(MEDIA_TYPES)}.")
+        options = _export_options(request)
+        record = await asyncio.to_thread(folder.record)
+        if not (self._box.library.read_only or folder.scene_path.exists()):
+            raise Refusal(HTTPStatus.CONFLICT, "This scan has no scene yet. Finish it first.")
+        saved = folder.scene_path.with_suffix(suffix)
+        as_saved = options == ExportOptions(crop=Crop.NONE) or (options == ExportOptions() and record.crop is None)
+        if as_saved and record.scale is None and suffix in _SAVED_SUFFIXES and saved.exists():
+            file = await asyncio.to_thread(_open_saved, folder, saved)
+        else:
+            file = await self._box.exports.open(scan_id, suffix, options)
+        name = quote(record.name.replace("/", "-") + suffix, safe="")
+        disposition = f"attachment; filename=\"scene{suffix}\"; filename*=UTF-8''{name}"
+        return web.Response(
+            body=file, headers={"Content-Type": MEDIA_TYPES[suffix], "Content-Disposition": disposition}
+        )
+
+    def _folder(self, request: web.Request) -> ScanFolder:
+        return self._box.library.folder(request.match_info["id"])
+
+    def _editable(self, request: web.Request) -> ScanFolder:
+        if self._box.library.read_only:
+            raise Refusal(HTTPStatus.FORBIDDEN, "A splat file can be viewed and exported, but not changed.")
+        return self._folder(request)
+
+
+async def _streamed(request: web.Request, serve: Callable[[Write], Awaitable[None]]) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": "application/octet-stream"})
+    try:
+        await response.prepare(request)
+        await serve(response.write)
+    except (ConnectionError, TimeoutError):
+        if request.transport:
+            request.transport.abort()
+    return response
+
+
+def _picture(path: Path) -> web.FileResponse:
+    if not path.is_file():
+        raise Refusal(HTTPStatus.NOT_FOUND, "The scan has no such picture.")
+    return web.FileResponse(path)
+
+
+def _open_saved(folder: ScanFolder, path: Path) -> BinaryIO:
+    with folder.holding_still():
+        return path.open("rb")
+
+
+def _export_options(request: web.Request) -> ExportOptions:
+    try:
+        return _EXPORT_OPTIONS.validate_python(dict(request.query), extra="forbid")
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise Refusal(HTTPStatus.BAD_REQUEST, f"The option {fault['loc'][0]} is not valid: {fault['msg']}.") from None

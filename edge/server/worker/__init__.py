@@ -1,0 +1,1 @@
+"""The process that reconstructs, and the server's handle on it."""

@@ -1,0 +1,58 @@
+"""What the server and its worker say to each other.
+
+To the worker: a Setup, and then tasks. A Live task is followed by its frames, and by a NoMoreFrames.
+From the worker: Ready, or Ended if it cannot start. Then, for each task: Began, events, stream bytes, and Ended.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from ...settings import Settings
+from .. import limits
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: Settings
+    video_bitrate: float = limits.VIDEO_BITRATE
+    preview_bitrate: float = limits.PREVIEW_BITRATE
+
+
+@dataclass(frozen=True)
+class Ready:
+    long_side: int  # of the frames that it wants
+
+
+@dataclass(frozen=True)
+class Live:
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Upload:
+    folder: Path
+    source: Path  # a video, or a folder of photos
+
+
+@dataclass(frozen=True)
+class Refine:
+    folder: Path
+
+
+Task: TypeAlias = Live | Upload | Refine
+
+
+@dataclass(frozen=True)
+class Began:
+    """From now on, SIGUSR1 interrupts this task."""
+
+
+@dataclass(frozen=True)
+class NoMoreFrames:
+    pass
+
+
+@dataclass(frozen=True)
+class Ended:
+    problem: str | None = None

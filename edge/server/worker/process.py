@@ -1,0 +1,115 @@
+"""The worker process. Reconstruction is kept out of the server, where a busy thread would look like a bad network."""
+
+import contextlib
+import ctypes
+import gc
+import platform
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+
+from ....capture.errors import UserError
+from ....capture.frame import Frame
+from ....capture.sources.files.inputs import open_input
+from ...scanning.pipeline import Scanner, reconstruct
+from ...scanning.refining import refine
+from ...scanning.resources import Resources, prepare
+from ...store.folder import ScanFolder
+from .. import limits
+from ..errors import describe
+from ..jobs.scene_stream import scene_stream
+from ..jobs.stream_cache import cache_stream, scene_time
+from .child import Channel
+from .messages import Began, Ended, Live, NoMoreFrames, Ready, Refine, Setup, Task, Upload
+from .reporting import Reporter
+
+
+def work(server: Channel) -> None:
+    setup = server.receive()
+    if not isinstance(setup, Setup):
+        return
+    try:
+        resources = prepare(setup.settings, server.send)
+    except (UserError, OSError) as error:
+        server.send(Ended(describe(error)))
+        return
+    _Reconstructor(server, resources, setup.preview_bitrate).serve()
+
+
+class _Reconstructor:
+    def __init__(self, server: Channel, resources: Resources, preview_bitrate: float) -> None:
+        self._server = server
+        self._resources = resources
+        self._preview_bitrate = preview_bitrate
+        self._stop: threading.Event | None = None  # of the task in hand
+        self._terminated = False
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGUSR1, self._on_signal)
+        signal.signal(signal.SIGTERM, self._on_signal)
+        self._server.send(Ready(self._resources.max_size))
+        while not self._terminated and (message := self._server.receive()) is not None:
+            if isinstance(message, Live | Upload | Refine):  # anything else is left over from a scan that failed
+                self._stop = threading.Event()
+                self._server.send(Ended(self._attempt(message, self._stop)))
+                self._stop = None
+                _release_memory()
+
+    def _on_signal(self, number: int, _: object) -> None:
+        self._terminated |= number == signal.SIGTERM
+        if self._stop:
+            self._stop.set()
+        elif self._terminated:
+            sys.exit()
+
+    def _attempt(self, task: Task, stop: threading.Event) -> str | None:
+        """Does the task, sends the scene as it was saved, and returns what went wrong."""
+        try:
+            with Reporter(self._server, self._preview_bitrate) as reporter:
+                self._server.send(Began())
+                self._do(task, reporter, stop)
+            self._show_saved(ScanFolder(task.folder))
+        except Exception as error:  # one scan's trouble must not cost the next one its warm worker
+            if not isinstance(error, UserError | OSError):
+                with contextlib.suppress(OSError):
+                    traceback.print_exc()
+            problem = describe(error)
+            return problem.replace(f"{task.source.parent}/", "") if isinstance(task, Upload) else problem
+        return None
+
+    def _show_saved(self, folder: ScanFolder) -> None:
+        saved_at, messages = scene_time(folder), scene_stream(folder.path)
+        self._server.send(messages)
+        if saved_at is not None:
+            cache_stream(folder, messages, saved_at)
+
+    def _do(self, task: Task, reporter: Reporter, stop: threading.Event) -> None:
+        folder = ScanFolder.open(task.folder)
+        match task:
+            case Live():
+                with Scanner(folder, self._resources, reporter, live=True, previews=True, stop=stop) as scanner:
+                    for frame in self._incoming(stop):
+                        scanner.add(frame)
+                    scanner.finish()
+            case Upload():
+                source = open_input(task.source, self._resources.max_size)
+                reporter.expected_frames = source.count
+                reconstruct(
+                    source, folder, self._resources, reporter, previews=True, stop=stop, max_frames=limits.UPLOAD_FRAMES
+                )
+            case Refine():
+                refine(folder, self._resources, reporter, previews=True, stop=stop)
+
+    def _incoming(self, stop: threading.Event) -> Iterator[Frame]:
+        while isinstance(message := self._server.receive(), Frame) and not stop.is_set():
+            yield message
+        if not isinstance(message, NoMoreFrames):  # stopped already, or the server is gone
+            stop.set()
+
+
+def _release_memory() -> None:
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":  # it keeps what each scan's threads freed, and more with every scan
+        ctypes.CDLL(None).malloc_trim(0)
