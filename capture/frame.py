@@ -15,3 +15,4 @@ class Frame:
     held_out: bool = False  # to be posed, but never to become a keyframe
     blank: Mask | None = None  # (H, W): true where the picture was padded to match the first frame
     turns: int = 0  # anticlockwise quarter turns that made it match the first frame
+    matte: Picture | None = None  # uint8, of any resolution: how much of a pixel is the scene. The rest is empty space

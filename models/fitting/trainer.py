@@ -35,6 +35,7 @@ class Trainer:
         self.population = Population(self.backend, first_id)
         self.views = Views(self.backend, read_picture, hardware.view_bytes)
         self.max_splats = max_splats
+        self.ran_out_of_memory = False
         self._read_picture = read_picture
         self._random = np.random.default_rng(0)
         self._round_steps = _ROUND_STEPS * hardware.effort
@@ -158,6 +159,7 @@ class Trainer:
         try:
             yield
         except MemoryError:
+            self.ran_out_of_memory = True
             self.views.shrink(_OUT_OF_MEMORY_CUT)
             self.max_splats = max(_FEWEST_SPLATS, int(_OUT_OF_MEMORY_CUT * len(self.population)))
             self._prune_to(self.max_splats)

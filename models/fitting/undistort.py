@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from ...capture.arrays import Picture
+from ...capture.arrays import Floats, Picture
 from ...capture.camera import Camera
 from ...capture.keyframe import Keyframe
 
@@ -21,8 +21,11 @@ def pinhole_for(camera: Camera, shrink: int = 1) -> Camera:
     return Camera(max(1, round(width)), max(1, round(height)), camera.focal / shrink)
 
 
-def undistorted(picture: Picture, keyframe: Keyframe, pinhole: Camera) -> Picture:
-    """RGB, and a weight that is zero where the photo has nothing of the still scene to say."""
+def undistorted(picture: Picture, keyframe: Keyframe, pinhole: Camera, backdrop: Floats | None = None) -> Picture:
+    """RGB, and a weight that is zero where the photo has nothing of the still scene to say.
+
+    Outside a matte it shows the backdrop's colour, or without one has no weight.
+    """
     camera = keyframe.camera
     size = round(camera.width * pinhole.focal / camera.focal), round(camera.height * pinhole.focal / camera.focal)
     source, inside = _sources(camera, pinhole, size)
@@ -35,6 +38,20 @@ def undistorted(picture: Picture, keyframe: Keyframe, pinhole: Camera) -> Pictur
         if mask is not None:
             unwanted = cv2.resize(mask.astype(np.uint8) * 255, size)
             photo[cv2.remap(unwanted, source, None, cv2.INTER_LINEAR) > 0, 3] = 0
+    if keyframe.frame.matte is not None:
+        matte = cv2.remap(
+            cv2.resize(keyframe.frame.matte, size, interpolation=cv2.INTER_AREA),
+            source,
+            None,
+            cv2.INTER_LINEAR,
+            None,
+            cv2.BORDER_REPLICATE,
+        )
+        if backdrop is None:
+            photo[..., 3] = np.minimum(photo[..., 3], matte)
+        else:
+            cover = matte[..., None] / np.float32(255)
+            photo[..., :3] = np.rint(photo[..., :3] * cover + 255 * backdrop * (1 - cover))
     result: Picture = photo
     return result
 

@@ -41,6 +41,11 @@ def typical_depth(keyframe: Keyframe) -> float:
     return float(np.median(keyframe.sparse_depths)) if len(keyframe.sparse_depths) else 1.0
 
 
+def _backdrop(keyframe: Keyframe) -> Floats | None:
+    """The colour behind a cut-out. Each view has another, so only empty space can match them all."""
+    return None if keyframe.frame.matte is None else np.random.default_rng(keyframe.frame.index).random(3, np.float32)
+
+
 class Views:
     """Pictures are read when needed and the least recently used are dropped, so a long scan needs no more memory."""
 
@@ -96,7 +101,7 @@ class Views:
         def prepared(key: int) -> tuple[int, Camera, Picture]:
             keyframe = self[key]
             pinhole = pinhole_for(keyframe.camera, 1 + coarse)
-            return key, pinhole, undistorted(self._read_picture(keyframe), keyframe, pinhole)
+            return key, pinhole, undistorted(self._read_picture(keyframe), keyframe, pinhole, _backdrop(keyframe))
 
         if lacking := [key for key in keys if key not in self._held or self._held[key][1] != coarse]:
             with ThreadPoolExecutor(os.cpu_count()) as threads:
@@ -112,6 +117,8 @@ class Views:
         # The scene takes the average exposure, and each view keeps only its difference from that.
         exposure = _NEUTRAL + fitted.exposure - self._exposure_sum / len(self)
         pose = fitted.keyframe.world_from_camera
+        if (backdrop := _backdrop(fitted.keyframe)) is not None:
+            background = tuple(backdrop.tolist())
         return Step(key, pinhole, pose, exposure, stage.rates, background, _MAX_COLOUR, stage.depth_weight)
 
     def learn(self, gradients: list[ViewGradient], stage: Stage) -> None:

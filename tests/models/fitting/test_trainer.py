@@ -134,6 +134,16 @@ def test_what_moved_leaves_no_ghost(keyframes):
     assert not np.any(np.linalg.norm(colours - [1, 0, 1], axis=1) < 0.15)
 
 
+def test_outside_a_matte_the_scene_is_empty(keyframes):
+    def cut_out(keyframe):
+        matte = np.uint8(255) * (WALK.depth(keyframe.frame.index) < 2)
+        return replace(keyframe, frame=replace(keyframe.frame, matte=matte))
+
+    alpha = fitted(list(map(cut_out, keyframes)), 200).backend.render(TINY, WALK.poses[15]).alpha
+    inside = WALK.depth(15) < 2
+    assert alpha[inside].mean() > 0.85 and alpha[~inside].mean() < 0.04
+
+
 def test_a_wrong_pose_is_pulled_back(keyframes):
     truth, nudge = keyframes[8].world_from_camera, make_pose(Rotation.from_rotvec([0, 0.004, 0]).as_matrix(), 0)
     given = [*keyframes[:8], replace(keyframes[8], world_from_camera=truth @ nudge), *keyframes[9:]]
@@ -175,5 +185,6 @@ def test_running_out_of_memory_lowers_the_budget_and_keeps_the_scan(keyframes):
             super().append(gaussians)
 
     trainer = fitted(keyframes, trainer=make_trainer(make_backend=Small))
+    assert trainer.ran_out_of_memory
     assert trainer.max_splats < 4500 and len(trainer.population) == len(trainer.backend)
     assert score(trainer) > 19
