@@ -1,4 +1,4 @@
-"""The export and render commands."""
+"""The export command."""
 
 from math import dist
 from pathlib import Path
@@ -59,25 +59,6 @@ def export(
             print(f"The scan now keeps a scale of {options.scale:.5g} metres per unit.")
         elif folder.record().scale is None:
             print("Its size is a guess. Set it in the viewer, or with --measure.")
-
-
-@app.command()
-def render(
-    source: Source,
-    output: Annotated[Path, Argument(help="A .png, .jpg or .webp still, or an .mp4 or .webm video.")],
-    size: Annotated[int, Option(min=16, max=4096, metavar="PX", help="The long side.")] = 1080,
-    seconds: Annotated[float, Option(min=0.1, max=600, metavar="S", help="The length of a video.")] = 6,
-    at: Annotated[float, Option(min=0, max=1, metavar="0..1", help="Which moment of the video a still shows.")] = 0,
-    crop: CropFlag = None,
-    white: Annotated[bool, Option("--white", help="A white background instead of black.")] = False,
-    flip: Flip = False,
-) -> None:
-    """Draw a still, or a turntable video. A walk that circled nothing is retraced instead."""
-    from ..rendering import render_scene
-
-    with Console(stderr=True).status("Rendering"):
-        render_scene(source, output, ExportOptions(crop=crop, flip=flip), size, seconds, at, white)
-    print(output)
 
 
 def _measured(first: str, second: str, metres: float) -> float:

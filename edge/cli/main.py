@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ...capture.errors import UserError
-from . import doctor, exporting, scanning, serving
+from . import doctor, exporting, rendering, scanning, serving
 
 app = typer.Typer(
     help="Walk around with a phone, and get a 3D Gaussian splat scene while you walk.",
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (serving, scanning, exporting, doctor):
+for commands in (serving, scanning, exporting, rendering, doctor):
     app.add_typer(commands.app)
 
 

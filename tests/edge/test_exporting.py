@@ -1,12 +1,10 @@
-"""`walksplat export` and `walksplat render`, on a generated scan."""
+"""`walksplat export`, on a generated scan."""
 
 import shutil
 from dataclasses import replace
 
-import av
 import numpy as np
 import pytest
-from PIL import Image
 from scipy.spatial import KDTree
 from typer.testing import CliRunner
 
@@ -15,7 +13,7 @@ from support.scans import write_journal
 from support.splats import EXACT, assert_alike, lopsided, surfels
 from support.walks import TINY, forward_walk, orbit_walk
 from walksplat.capture.errors import UserError
-from walksplat.edge.cli.exporting import app
+from walksplat.edge.cli.main import app
 from walksplat.edge.exporting import export_scene, load_scene
 from walksplat.edge.settings import Settings
 from walksplat.edge.store.folder import ScanFolder
@@ -259,23 +257,3 @@ def test_an_unfinished_scans_pictures_are_not_written_over(scan):
     for command in ("render scan unfinished/images/000000.jpg", "export scan unfinished/scene.ply"):
         with pytest.raises(UserError, match="stored scan"):
             run(*command.split())
-
-
-def test_a_still_looks_like_the_walks_first_picture(scan, walk):
-    run("render", scan, "still.png", "--size", 96)
-    still, photo = (
-        np.array(picture.resize((12, 9)), float)
-        for picture in (Image.open("still.png"), Image.fromarray(walk.frame(0).image))
-    )
-    assert np.abs(still - photo).mean() < 0.6 * np.abs(still[::-1] - photo).mean()
-
-
-@pytest.mark.parametrize("kind", ["orbit", "subject", "forward", "file"])
-def test_a_video_moves_and_shows_the_scene(scan, corridor, kind):
-    write_splats(lopsided(2000), scan.parent / "file.spz")
-    source = {"orbit": [scan], "subject": [scan, "--crop", "subject"], "forward": [corridor], "file": ["file.spz"]}
-    name = "a:b.webm" if kind == "file" else "turn.mp4"
-    run("render", *source[kind], name, "--size", 75, "--seconds", 0.2)
-    with av.open(str(scan.parent / name)) as video:
-        frames = np.array([frame.to_ndarray(format="gray") for frame in video.decode(video=0)], float)
-    assert len(frames) == 6 and frames.std(axis=(1, 2)).min() > 15 and np.abs(frames[3] - frames[0]).mean() > 3
