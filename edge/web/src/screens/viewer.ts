@@ -8,6 +8,7 @@ import { NO_WEBGL, SceneView } from "../scene/view.ts";
 import { within } from "../time.ts";
 import { type Action, button, iconButton } from "../ui/buttons.ts";
 import { type Child, div, element, fill, setText } from "../ui/dom.ts";
+import { onEscape } from "../ui/escape.ts";
 import type { IconName } from "../ui/icons.ts";
 import { notice } from "../ui/notice.ts";
 import { Meter } from "../ui/sheet.ts";
@@ -198,7 +199,7 @@ class Viewer {
     };
     this.tool = life;
     view.lent = true;
-    addEventListener("keydown", ({ key }) => key === "Escape" && close(), { signal: life.signal });
+    onEscape(life.signal, close);
     tool({ scan, view, panel, overlay, signal: life.signal, close });
     view.stage.canvas.focus();
   }

@@ -1,8 +1,11 @@
 import { element } from "./dom.ts";
+import { ignoreSecondTaps } from "./double-tap.ts";
 import { type IconName, icon } from "./icons.ts";
 import { report } from "./toast.ts";
 
 export type Action = () => unknown;
+
+ignoreSecondTaps();
 
 /** Ignores taps while its action runs, and tells the user when the action fails. */
 export function button(label: string, action: Action, className = "plain", picture?: IconName): HTMLButtonElement {
