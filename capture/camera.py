@@ -23,7 +23,7 @@ class Camera:
         return np.array([self.width / 2, self.height / 2])
 
     def resized(self, width: int, height: int) -> "Camera":
-        return replace(self, width=width, height=height, focal=self.focal * width / self.width)
+        return replace(self, width=width, height=height, focal=self.focal * (width / self.width))
 
     def project(self, points: Floats) -> Floats:
         """Pixels (..., 2) of points (..., 3) in camera axes."""

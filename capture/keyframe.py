@@ -44,6 +44,7 @@ class Keyframe:
     sparse_pixels: Floats  # (N, 2): where it observed landmarks of known depth
     sparse_depths: Floats  # (N,): their z in camera axes
     moving: Mask | None = None  # any resolution: true where something moved through the view
+    exposure: Floats | None = None  # (2, 3): the gain and offset that the fit found for it, less neutral
 
     @property
     def sparse_points(self) -> Floats:
@@ -51,10 +52,11 @@ class Keyframe:
         return transform(self.world_from_camera, self.camera.rays(self.sparse_pixels) * self.sparse_depths[:, None])
 
     def corrected(self, correction: Correction, camera: Camera) -> "Keyframe":
+        """With a better pose and lens. Its picture keeps its size, whatever the tracker's is."""
         return replace(
             self,
             segment=correction.segment,
-            camera=camera,
+            camera=camera.resized(self.camera.width, self.camera.height),
             world_from_camera=correction.world_from_camera,
             sparse_depths=self.sparse_depths * correction.depth_scale,
         )

@@ -30,13 +30,16 @@ class Tracking:
 
     frame: int
     frames: int  # seen so far
-    posed: int
+    posed: int  # in the scene, as are the keyframes and the splats
     keyframes: int
     splats: int
     camera: Camera
     world_from_camera: Pose | None
     advice: Advice
     last_keyframe: int | None  # its picture, already on disk, shows where to go back to when lost
+    apart: bool = False  # the camera is in a segment that has not joined the scene
+    segments: int = 1  # the scene's, and those that have not joined it
+    expected: int | None = None  # the frames that this run will track, where the footage says
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,19 @@ class StoredCrop(Stored):
         return self
 
 
+class StoredView(Stored):
+    """Where the viewer opens, in scene.ply's axes and units."""
+
+    position: tuple[float, float, float]
+    target: tuple[float, float, float]
+
+    @model_validator(mode="after")
+    def _has_direction(self) -> Self:
+        if self.position == self.target:
+            raise ValueError("position and target must differ")
+        return self
+
+
 class ScanRecord(Stored):
     format: Annotated[int, Field(ge=1, le=FORMAT)] = FORMAT
     state: State
@@ -89,6 +102,7 @@ class ScanRecord(Stored):
     problem: _Sentence | None = None  # why it failed
     scale: _Scale | None = None  # metres per scene unit, once the user has set it
     crop: StoredCrop | None = None
+    view: StoredView | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -55,12 +55,11 @@ def read_results(root: Path) -> Scan:
     """The scan, with its pictures unread."""
     with reading(root / POSES):
         poses = StoredPoses.model_validate_json((root / POSES).read_bytes())
+        segments = [stored.restored() for stored in poses.segments]
     return Scan(
         [
-            replace(
-                stored.restored(), gaussians=read_scene(segment_folder(root, rank) / SCENE) if stored.fitted else None
-            )
-            for rank, stored in enumerate(poses.segments)
+            replace(segment, gaussians=read_scene(segment_folder(root, rank) / SCENE) if stored.fitted else None)
+            for rank, (stored, segment) in enumerate(zip(poses.segments, segments, strict=True))
         ]
     )
 

@@ -1,11 +1,13 @@
 """Keyframes and poses as JSON, for the journal and poses.json. Reading checks every value."""
 
+import io
 from typing import Annotated, Self
 
 import numpy as np
+from PIL import Image
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, model_validator
 
-from ...capture.arrays import Floats, Mask, Pose
+from ...capture.arrays import Floats, Mask, Picture, Pose
 from ...capture.camera import Camera
 from ...capture.frame import Frame
 from ...capture.geometry import make_pose
@@ -92,8 +94,24 @@ class StoredMask(_Packed):
         return self
 
 
+class StoredMatte(_Packed):
+    png: bytes
+
+    @classmethod
+    def of(cls, matte: Picture) -> Self:
+        Image.fromarray(matte).save(file := io.BytesIO(), "PNG")
+        return cls(png=file.getvalue())
+
+    def restored(self) -> Picture:
+        with Image.open(io.BytesIO(self.png), formats=["PNG"]) as image:
+            if image.mode != "L" or max(image.size) > _MAX_SIDE:
+                raise ValueError("a matte is not a grey picture")
+            return np.array(image)
+
+
 class StoredKeyframe(Stored):
     index: Index
+    clip: Index = 0
     seconds: float
     segment: int
     camera: StoredCamera
@@ -104,12 +122,15 @@ class StoredKeyframe(Stored):
     blank: StoredMask | None
     anchors: StoredSparseDepths  # the stored format's word
     moving: StoredMask | None
+    matte: StoredMatte | None = None
+    exposure: Annotated[list[_Bounded], Field(min_length=6, max_length=6)] | None = None
 
     @classmethod
     def of(cls, keyframe: Keyframe) -> Self:
         frame = keyframe.frame
         return cls(
             index=frame.index,
+            clip=frame.clip,
             seconds=frame.seconds,
             segment=keyframe.segment,
             camera=keyframe.camera,
@@ -120,16 +141,32 @@ class StoredKeyframe(Stored):
             blank=None if frame.blank is None else StoredMask.of(frame.blank),
             anchors=StoredSparseDepths.of(keyframe.sparse_pixels, keyframe.sparse_depths),
             moving=None if keyframe.moving is None else StoredMask.of(keyframe.moving),
+            matte=None if frame.matte is None else StoredMatte.of(frame.matte),
+            exposure=None if keyframe.exposure is None else keyframe.exposure.ravel().tolist(),
         )
 
     def restored(self) -> Keyframe:
         """The keyframe, with its picture unread."""
-        up = None if self.up is None else np.array(self.up)
-        blank = None if self.blank is None else self.blank.restored()
-        image = pictures.unread(self.camera)
-        frame = Frame(self.index, self.seconds, image, up, self.focal_hint, blank=blank, turns=self.turns)
-        moving = None if self.moving is None else self.moving.restored()
-        return Keyframe(frame, self.segment, self.camera, pose_from_row(self.pose), *self.anchors.restored(), moving)
+        frame = Frame(
+            self.index,
+            self.seconds,
+            pictures.unread(self.camera),
+            up=None if self.up is None else np.array(self.up),
+            focal_hint=self.focal_hint,
+            blank=None if self.blank is None else self.blank.restored(),
+            turns=self.turns,
+            matte=None if self.matte is None else self.matte.restored(),
+            clip=self.clip,
+        )
+        return Keyframe(
+            frame,
+            self.segment,
+            self.camera,
+            pose_from_row(self.pose),
+            *self.anchors.restored(),
+            moving=None if self.moving is None else self.moving.restored(),
+            exposure=None if self.exposure is None else np.reshape(self.exposure, (2, 3)),
+        )
 
 
 class StoredSegment(Stored):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from ...arrays import Floats, Picture
+from ...arrays import Floats, Mask, Picture
 
 _QUICK_COUNT, _THOROUGH_COUNT = 900, 3000
 _CONTRAST = 0.008
@@ -29,13 +29,14 @@ class Matches:
     warps: Floats  # (N, 2, 2): how each one's surroundings map from source to target
 
 
-def describe(gray: Picture, thorough: bool) -> Features:
+def describe(gray: Picture, thorough: bool, blank: Mask | None = None) -> Features:
     """SIFT doubles its input. Halving it first loses the finest octave and saves three quarters of the time."""
     shrink = 1 if thorough else 2
     small = cv2.resize(gray, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
     even = cv2.createCLAHE(2.0, (4, 4)).apply(small)
     sift = cv2.SIFT.create(_THOROUGH_COUNT if thorough else _QUICK_COUNT, 3, _CONTRAST, 12, 1.4)
-    points, raw = sift.detectAndCompute(even, None)
+    shown = None if blank is None else cv2.resize((~blank).astype(np.uint8), even.shape[::-1])
+    points, raw = sift.detectAndCompute(even, shown)
     if not points:
         return Features(np.empty((0, 2)), np.empty((0, 2)), np.empty((0, 128), np.float32))
     x, y, size, degrees = np.array([(*point.pt, point.size, point.angle) for point in points]).T

@@ -26,7 +26,7 @@ class TrackingFrame:
     brightness: float
     contrast: float
     sharpness: float
-    blank: Mask | None = None  # (H, W): padding, and what is near it
+    blank: Mask | None = None  # (H, W): padding or a mask, and what is near it
     _features: dict[bool, Features] = field(default_factory=dict)
 
     @classmethod
@@ -64,7 +64,7 @@ class TrackingFrame:
 
     def features(self, thorough: bool = False) -> Features:
         if thorough not in self._features:
-            self._features[thorough] = describe(self.gray, thorough)
+            self._features[thorough] = describe(self.gray, thorough, self.blank)
         return self._features[thorough]
 
     def forget_features(self) -> None:
