@@ -1,29 +1,40 @@
 """Exports of a scan folder or a splat file. Neither is ever changed."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from ..capture.atomic import replacing
 from ..capture.errors import UserError
+from ..export.box import BoundingBox
 from ..export.budget import ExportScene, write_mesh_within, write_splats_within
 from ..export.formats import read_splats
 from ..export.formats.axes import RIGHT_UP_BACK, flipped
 from ..export.formats.writers import checked_suffix
-from ..export.options import Crop, ExportOptions
-from ..export.subject import BoundingBox, find_subject
+from ..export.options import MAX_SCALE, Corners, Crop, ExportOptions
+from ..export.subject import find_subject
 from .store import results
 from .store.folder import RECORD, ScanFolder
 
 
-def export_scene(source: Path, output: Path, options: ExportOptions) -> int:
-    """Writes the format that output's extension names. Returns the number of splats, or of a mesh's triangles."""
+@dataclass(frozen=True)
+class Exported:
+    count: int
+    of: str  # what was counted
+    scale: float  # metres per unit
+
+
+def export_scene(source: Path, output: Path, options: ExportOptions) -> Exported:
+    """Writes the format that output's extension names."""
+    options = options.for_output(output)
     checked_suffix(output, options.mesh)
     check_output(source, output)
     scene = load_scene(source, options)
+    if options.mesh:
+        return Exported(write_mesh_within(scene, output, options), "triangles", scene.scale)
     with replacing(output) as temporary:
-        return (write_mesh_within if options.mesh else write_splats_within)(scene, temporary, options)
+        return Exported(write_splats_within(scene, temporary, options), "splats", scene.scale)
 
 
 def check_output(source: Path, output: Path) -> None:
@@ -44,14 +55,21 @@ def load_scene(source: Path, options: ExportOptions) -> ExportScene:
     """The source with its crop and scale."""
     if not source.exists():
         raise UserError(f"{source} does not exist")
-    return _scan_scene(ScanFolder.open(source), options) if source.is_dir() else _file_scene(source, options)
+    scene = _scan_scene(ScanFolder.open(source), options) if source.is_dir() else _file_scene(source, options)
+    if options.height:
+        height = scene.height(options.mesh)
+        if not height / MAX_SCALE <= options.height <= height * MAX_SCALE:
+            raise UserError(f"what is exported is {height:g} units high, and cannot be scaled to {options.height:g} m")
+        scene.scale = options.height / height
+    return scene
 
 
 def _file_scene(path: Path, options: ExportOptions) -> ExportScene:
-    if options.crop not in (None, Crop.NONE):
-        raise UserError(f"cropping needs a scan folder, and {path} is a splat file")
+    if options.crop is Crop.SUBJECT or (options.crop is Crop.BOX and not options.box):
+        raise UserError(f"that crop needs a scan folder, and {path} is a splat file: give it a box with --box")
     gaussians = read_splats(path)
-    return ExportScene(flipped(gaussians, RIGHT_UP_BACK) if options.flip else gaussians, scale=options.scale or 1.0)
+    gaussians = flipped(gaussians, RIGHT_UP_BACK) if options.flip else gaussians
+    return ExportScene(gaussians, crop=_box(options.box), scale=options.scale or 1.0)
 
 
 def _scan_scene(folder: ScanFolder, options: ExportOptions) -> ExportScene:
@@ -69,8 +87,11 @@ def _scan_scene(folder: ScanFolder, options: ExportOptions) -> ExportScene:
         if not (subject := find_subject(gaussians, keyframes)):
             raise UserError("this walk did not circle a subject: set a crop box in the viewer instead")
         return replace(scene, crop=subject)
-    if options.crop is Crop.BOX and not stored.crop:
-        raise UserError("this scan has no crop box: set one in the viewer")
-    if options.crop is Crop.NONE or not stored.crop:
-        return scene
-    return replace(scene, crop=BoundingBox(np.array(stored.crop.min), np.array(stored.crop.max)))
+    corners = options.box or (stored.crop.min + stored.crop.max if stored.crop else None)
+    if options.crop is Crop.BOX and not corners:
+        raise UserError("this scan has no crop box: set one in the viewer, or give one with --box")
+    return scene if options.crop is Crop.NONE else replace(scene, crop=_box(corners))
+
+
+def _box(corners: Corners | None) -> BoundingBox | None:
+    return BoundingBox.round(np.reshape(corners, (2, 3))) if corners else None

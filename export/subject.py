@@ -1,7 +1,6 @@
-"""Boxes, and the one round whatever a walk circled."""
+"""The box round whatever a walk circled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -10,6 +9,7 @@ from ..capture.arrays import Floats, Mask
 from ..capture.geometry import invert, transform
 from ..capture.keyframe import Keyframe
 from ..models.gaussians import Gaussians
+from .box import BoundingBox
 from .survey import find_focus, spread
 
 _VIEWS, _POINTS = 32, 100_000
@@ -21,21 +21,6 @@ _SHARE_OF_CROWD = 0.15  # a cell with fewer points than this, beside a usual one
 _MARGIN = 0.08  # of the subject's size
 # Over the distance from the cameras to the subject:
 _RADIUS, _GROUND_THICKNESS, _CORE = 0.75, 0.025, 0.25
-
-
-@dataclass(frozen=True)
-class BoundingBox:
-    low: Floats  # (3,)
-    high: Floats
-
-    def holds(self, points: Floats) -> Mask:
-        inside: Mask = np.all((points >= self.low) & (points <= self.high), axis=1)
-        return inside
-
-    def widened(self, share: float) -> "BoundingBox":
-        """By this share of its longest side, all round."""
-        margin = share * (self.high - self.low).max()
-        return BoundingBox(self.low - margin, self.high + margin)
 
 
 def find_subject(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> BoundingBox | None:

@@ -9,14 +9,20 @@ from rich.console import Console
 from typer import Argument, Option
 
 from ...capture.errors import UserError
-from ...export.options import Crop, ExportOptions, Preset
+from ...export.options import Corners, Crop, ExportOptions, Preset
 
 app = typer.Typer()
 
-Source = Annotated[Path, Argument(help="A scan folder, or a .ply, .spz or .stream file.")]
+Source = Annotated[Path, Argument(help="A scan folder, or a splat file.")]
 CropFlag = Annotated[
     Crop | None,
-    Option(help="Keep what the walk circled, or the box set in the viewer.", show_default="the box, if one is set"),
+    Option(
+        help="Cut out what the walk circled, or keep the box set in the viewer.", show_default="the box, if one is set"
+    ),
+]
+BoxFlag = Annotated[
+    tuple[str, str] | None,
+    Option(metavar="X,Y,Z X,Y,Z", help="Keep what lies between two opposite corners, in scene.ply's coordinates."),
 ]
 Flip = Annotated[bool, Option("--flip", help="Turn over a splat file that another tool wrote upside down.")]
 
@@ -24,10 +30,11 @@ Flip = Annotated[bool, Option("--flip", help="Turn over a splat file that anothe
 @app.command()
 def export(
     source: Source,
-    output: Annotated[Path, Argument(help="A .ply, .spz, .sog, .glb or .usdz file.")],
+    output: Annotated[Path, Argument(help="Splats as .ply, .spz, .sog, .glb or .usdz, or a mesh as .obj or .stl.")],
     preset: Annotated[Preset | None, Option(help="ar: at most 150,000 splats, with fewer harmonics.")] = None,
     crop: CropFlag = None,
-    mesh: Annotated[bool, Option("--mesh", help="A textured mesh instead of splats, as .glb or .usdz.")] = False,
+    box: BoxFlag = None,
+    mesh: Annotated[bool, Option("--mesh", help="A textured mesh as .glb or .usdz, or a zipped OBJ as .zip.")] = False,
     max_splats: Annotated[int | None, Option(metavar="N", help="Keep at most this many Gaussians.")] = None,
     max_mb: Annotated[float | None, Option(metavar="MB", help="Keep the file within this size.")] = None,
     measure: Annotated[
@@ -36,6 +43,9 @@ def export(
             metavar="X,Y,Z X,Y,Z METRES",
             help="Two points in scene.ply, and their true distance. A scan keeps the scale for every later export.",
         ),
+    ] = None,
+    height: Annotated[
+        float | None, Option(metavar="METRES", help="The true height of what is exported. Kept likewise.")
     ] = None,
     scale: Annotated[
         float | None, Option(metavar="METRES", help="The true length of one unit in scene.ply. Kept likewise.")
@@ -46,25 +56,38 @@ def export(
     from ..exporting import export_scene
     from ..store.folder import ScanFolder
 
-    if measure and scale is not None:
-        raise UserError("give --measure or --scale, not both")
-    options = ExportOptions(preset, crop, mesh, max_splats, max_mb, _measured(*measure) if measure else scale, flip)
+    sizes_given = sum(size is not None for size in (measure, height, scale))
+    if sizes_given > 1:
+        raise UserError("give only one of --measure, --height and --scale")
+    scale = _measured(*measure) if measure else scale
+    options = ExportOptions(preset, crop, mesh, max_splats, max_mb, scale, flip, parse_box(box), height)
     with Console(stderr=True).status("Exporting"):
-        count = export_scene(source, output, options)
-    print(f"{output}: {count:,} {'triangles' if mesh else 'splats'}, {output.stat().st_size / 1e6:.2f} MB")
-    if source.is_dir():
-        folder = ScanFolder.open(source)
-        if options.scale:
-            folder.update(scale=options.scale)
-            print(f"The scan now keeps a scale of {options.scale:.5g} metres per unit.")
-        elif folder.record().scale is None:
-            print("Its size is a guess. Set it in the viewer, or with --measure.")
+        done = export_scene(source, output, options)
+        folder = ScanFolder.open(source) if source.is_dir() else None
+        if folder and sizes_given:  # before any output, which a closed pipe would cut short
+            folder.update(scale=done.scale)
+    print(f"{output}: {done.count:,} {done.of}, {output.stat().st_size / 1e6:.2f} MB")
+    if folder and sizes_given:
+        print(f"The scan now keeps a scale of {done.scale:.5g} metres per unit.")
+    elif folder and folder.record().scale is None:
+        print("Its size is a guess. Set it in the viewer, or with --height or --measure.")
+
+
+def parse_box(corners: tuple[str, str] | None) -> Corners | None:
+    try:
+        return _point(corners[0]) + _point(corners[1]) if corners else None
+    except ValueError:
+        raise UserError("--box takes two opposite corners, as in -0.2,-0.5,-0.2 0.2,0,0.2") from None
 
 
 def _measured(first: str, second: str, metres: float) -> float:
     """Metres per unit."""
     try:
-        (ax, ay, az), (bx, by, bz) = (map(float, point.split(",")) for point in (first, second))
-        return metres / dist((ax, ay, az), (bx, by, bz))
+        return metres / dist(_point(first), _point(second))
     except (ValueError, ZeroDivisionError):
         raise UserError("--measure takes two different points and metres, as in 0,0,0 0,-0.2,0 0.35") from None
+
+
+def _point(text: str) -> tuple[float, float, float]:
+    x, y, z = map(float, text.split(","))
+    return x, y, z

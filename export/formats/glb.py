@@ -57,7 +57,7 @@ def write_mesh_glb(mesh: TexturedMesh, path: Path) -> None:
     indices = mesh.faces.ravel().astype(np.uint16 if len(mesh.vertices) < 2**16 else np.uint32)
     material = {
         "pbrMetallicRoughness": {"baseColorTexture": {"index": 0}, "metallicFactor": 0},
-        "doubleSided": True,
+        "doubleSided": not mesh.closed,
         "extensions": {_UNLIT: {}},  # the scene's light is in the texture already
     }
     file.write(

@@ -51,6 +51,7 @@ def _add_splats(stage: Any, gaussians: Gaussians) -> None:
 
 
 def write_mesh_usdz(mesh: TexturedMesh, path: Path) -> None:
+    mesh = mesh if mesh.closed else mesh.with_back_faces()  # Quick Look ignores doubleSided
     vertices = mesh.vertices * RIGHT_UP_BACK
     with _package(path, {_TEXTURE: mesh.jpeg}) as stage:
         surface = UsdGeom.Mesh.Define(stage, "/Scan/Mesh")
@@ -60,10 +61,8 @@ def write_mesh_usdz(mesh: TexturedMesh, path: Path) -> None:
         surface.CreateFaceVertexCountsAttr([3] * len(mesh.faces))
         surface.CreateFaceVertexIndicesAttr(Vt.IntArray.FromNumpy(mesh.faces.ravel().astype(np.int32)))
         surface.CreateSubdivisionSchemeAttr(UsdGeom.Tokens.none)
-        surface.CreateDoubleSidedAttr(True)
-        from_below = np.column_stack([mesh.uvs[:, 0], 1 - mesh.uvs[:, 1]]).astype(np.float32)
         uvs = UsdGeom.PrimvarsAPI(surface).CreatePrimvar("st", Sdf.ValueTypeNames.TexCoord2fArray, "vertex")
-        uvs.Set(Vt.Vec2fArray.FromNumpy(from_below))
+        uvs.Set(Vt.Vec2fArray.FromNumpy(mesh.uvs_from_below.astype(np.float32)))
         UsdShade.MaterialBindingAPI.Apply(surface.GetPrim()).Bind(_matt_material(stage))
 
 

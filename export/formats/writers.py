@@ -5,17 +5,19 @@ from pathlib import Path
 from ...capture.errors import UserError
 from ...models.gaussians import Gaussians
 from ..mesh.textured import TexturedMesh
-from ..options import MEDIA_TYPES, MESH_SUFFIXES
+from ..options import MESH_SUFFIXES, SPLAT_SUFFIXES
 from .glb import write_glb, write_mesh_glb
+from .obj import write_obj, write_zipped_obj
 from .ply import write_ply
 from .sog import write_sog
 from .spz import write_spz
+from .stl import write_stl
 
 
 def checked_suffix(path: Path, mesh: bool = False) -> str:
-    suffixes = MESH_SUFFIXES if mesh else tuple(MEDIA_TYPES)
+    suffixes = MESH_SUFFIXES if mesh else SPLAT_SUFFIXES
     if path.suffix.lower() not in suffixes:
-        kind = "a mesh" if mesh else "an export"
+        kind = "a mesh" if mesh else "a splat file"
         raise UserError(f"cannot write {path.name}: the name of {kind} ends in one of {', '.join(suffixes)}")
     return path.suffix.lower()
 
@@ -29,8 +31,8 @@ def write_splats(gaussians: Gaussians, path: Path) -> None:
 
 
 def write_mesh(mesh: TexturedMesh, path: Path) -> None:
-    if checked_suffix(path, mesh=True) == ".usdz":
+    if (suffix := checked_suffix(path, mesh=True)) == ".usdz":
         from .usdz import write_mesh_usdz
 
         return write_mesh_usdz(mesh, path)
-    return write_mesh_glb(mesh, path)
+    return {".glb": write_mesh_glb, ".obj": write_obj, ".zip": write_zipped_obj, ".stl": write_stl}[suffix](mesh, path)

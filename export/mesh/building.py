@@ -14,11 +14,11 @@ from ...capture.errors import UserError
 from ...capture.geometry import transform
 from ...capture.keyframe import Keyframe
 from ...models.gaussians import Gaussians
-from ..subject import BoundingBox
+from ..box import BoundingBox
+from ..depth import surface_depths
 from ..survey import find_focus
 from ..viewpoints import Viewpoints, surrounding, walked
 from .baking import bake
-from .depth import surface_depths
 from .fusion import fuse
 from .grid import Grid
 from .surface import cut_to, face_normals, smoothed, surface_nets, vertex_normals, with_holes_closed, without_crumbs

@@ -122,6 +122,36 @@ def test_a_stored_box_is_in_scene_units_and_applies_unless_declined(scan, scene)
     assert len(exported(scan, "--crop", "none")) == len(scene)
 
 
+@pytest.mark.parametrize("source", [".", "scene.ply"])
+def test_a_box_is_given_by_any_two_opposite_corners_and_overrides_the_stored_one(scan, scene, source):
+    ScanFolder.open(scan).update(crop={"min": (2, -1, 2), "max": (3, 1, 3)})
+    run("export", scan / source, "out.ply", "--box", "0.6,-1.5,0.4", "-0.3,-0.5,-0.6")
+    inside = ((scene.means >= BOX["min"]) & (scene.means <= BOX["max"])).all(axis=1)
+    np.testing.assert_array_equal(read_splats(scan.parent / "out.ply").means, scene.means[inside])
+
+
+def test_a_height_is_that_of_what_is_exported_and_is_kept(scan):
+    ScanFolder.open(scan).update(crop=BOX)
+    first = exported(scan, "--height", 0.25)
+    assert np.ptp(first.means[:, 1]) == pytest.approx(0.25, rel=0.02)
+    np.testing.assert_array_equal(exported(scan).means, first.means)
+
+
+def test_a_scale_is_stored_though_nobody_reads_the_output(scan, monkeypatch):
+    def closed_pipe(*_):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("builtins.print", closed_pipe)
+    CliRunner().invoke(app, ["export", "scan", "out.spz", "--scale", "2"])
+    assert ScanFolder.open(scan).record().scale == 2
+
+
+def test_the_ar_preset_halves_a_crop_too(scan, monkeypatch):
+    monkeypatch.setattr(budget, "_AR_FEWEST", 100)
+    ScanFolder.open(scan).update(crop=BOX)
+    assert len(exported(scan, "--preset", "ar")) < 0.6 * len(exported(scan))
+
+
 def test_thinning_refits_what_is_left(scan, scene, walk):
     thinned = exported(scan, "--max-splats", 3000)
     best = np.argsort(-importance(scene, walk.keyframes(1)))
@@ -174,11 +204,13 @@ def test_a_limit_on_size_holds_after_refitting(scan):
     assert 34_000 < (scan.parent / "out.spz").stat().st_size <= 40_000
 
 
-def test_a_large_file_is_sized_from_a_sample_and_still_fills_its_limit(tmp_path, monkeypatch):
-    written = []
-    monkeypatch.setattr(budget, "write_splats", lambda g, path: (written.append(len(g)), write_splats(g, path)))
-    write_splats(lopsided(100_000, degree=1), tmp_path / "in.ply")
-    export_scene(tmp_path / "in.ply", tmp_path / "out.spz", ExportOptions(max_mb=0.3))
+def test_a_large_file_is_sized_from_a_sample_and_still_fills_its_limit(tmp_path):
+    def write(gaussians, path):
+        written.append(len(gaussians))
+        write_splats(gaussians, path)
+
+    written, large = [], budget.ExportScene(lopsided(100_000, degree=1))
+    budget.write_splats_within(large, tmp_path / "out.spz", ExportOptions(max_mb=0.3), write)
     assert 280_000 < (tmp_path / "out.spz").stat().st_size <= 300_000 and max(written) < 50_000
 
 
@@ -189,9 +221,11 @@ def test_the_least_important_go_when_a_refit_outgrows_the_limit(tmp_path, walk, 
     write_splats(scene.with_degree(0), tmp_path / "flat.spz")
     monkeypatch.setattr(budget, "_SHARE_WORTH_A_BAND", 1)
     noise = np.random.default_rng(1).normal(0, 0.5, scene.log_scales.shape)
-    monkeypatch.setattr(budget.Scene, "refitted", lambda _, kept: replace(kept, log_scales=kept.log_scales + noise))
+    monkeypatch.setattr(
+        budget.ExportScene, "refitted", lambda _, kept: replace(kept, log_scales=kept.log_scales + noise)
+    )
     options = ExportOptions(max_mb=(tmp_path / "flat.spz").stat().st_size * 1.001 / 1e6)
-    count = budget.write_splats_within(budget.Scene(scene, walk.keyframes(1)), tmp_path / "out.spz", options)
+    count = budget.write_splats_within(budget.ExportScene(scene, walk.keyframes(1)), tmp_path / "out.spz", options)
     expected = scene.means[np.argsort(-importance(scene, walk.keyframes(1)), kind="stable")[:count]]
     assert 0.5 * len(scene) < count < len(scene)
     assert KDTree(read_splats(tmp_path / "out.spz").means).query(expected)[0].max() < 1e-3
@@ -217,7 +251,7 @@ def test_a_saved_stream_is_a_splat_file_and_a_file_can_be_turned_over(tmp_path):
     [
         ("export absent out.spz", "does not exist"),
         ("export . out.spz", "not a scan folder"),
-        ("export scan out.obj", "ends in one of"),
+        ("export scan out.fbx", "ends in one of"),
         ("export scan out.spz --mesh", "a mesh ends in"),
         ("export scan out.glb --mesh --max-splats 5", "no splats"),
         ("export scan absent/out.spz", "no folder"),
@@ -226,6 +260,15 @@ def test_a_saved_stream_is_a_splat_file_and_a_file_can_be_turned_over(tmp_path):
         ("export scan/scene.ply scan/../scan/scene.ply", "the source"),
         ("export scan out.spz --crop box --scale 2", "no crop box"),
         ("export scan/scene.ply out.spz --crop subject", "needs a scan folder"),
+        ("export scan out.spz --box 0,0 1,1,1", "two opposite corners"),
+        ("export scan out.spz --box 0,0,nan 1,1,1", "six numbers"),
+        ("export scan out.spz --box 0,0,1 1,1,1", "must differ"),
+        ("export scan out.spz --box 0,0,0 1,1,1 --crop none", "not both"),
+        ("export scan/scene.ply out.spz --box 90,90,90 91,91,91", "holds no Gaussians"),
+        ("export scan out.stl --max-splats 5", "no splats"),
+        ("export scan out.spz --height 0", "above 0"),
+        ("export scan out.spz --height 1e30", "cannot be scaled"),
+        ("export scan out.spz --height 1 --scale 2", "only one of"),
         ("export scan out.spz --flip", "upright already"),
         ("export scan out.spz --max-splats 0", "1 or more"),
         ("export scan out.spz --max-mb nan", "above 0"),

@@ -21,7 +21,7 @@ from walksplat.export import quantise
 from walksplat.export.formats import read_splats
 from walksplat.export.formats.axes import LEFT_UP_FORWARD, RIGHT_UP_BACK, flipped
 from walksplat.export.formats.writers import write_splats
-from walksplat.export.options import MEDIA_TYPES
+from walksplat.export.options import SPLAT_SUFFIXES
 from walksplat.export.slices import ROWS_AT_ONCE
 from walksplat.models import morton
 from walksplat.models.gaussians import Gaussians
@@ -69,7 +69,7 @@ FORMATS = {
     ".glb": (read_glb, EXACT),
     ".usdz": (readers.read_by_usd, EXACT),
 }
-every_format = pytest.mark.parametrize("suffix", MEDIA_TYPES)
+every_format = pytest.mark.parametrize("suffix", SPLAT_SUFFIXES)
 
 
 @every_format

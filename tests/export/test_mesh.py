@@ -14,11 +14,11 @@ from support.splats import lopsided, surfels
 from support.walks import TINY, orbit_walk
 from walksplat.capture.errors import UserError
 from walksplat.capture.geometry import normalised, transform
+from walksplat.export.box import BoundingBox
 from walksplat.export.formats.writers import write_mesh
 from walksplat.export.mesh import surface
 from walksplat.export.mesh.building import FusedSurface
 from walksplat.export.mesh.texture_atlas import unwrap
-from walksplat.export.subject import BoundingBox
 from walksplat.models import harmonics
 from walksplat.models.gaussians import Gaussians
 
@@ -108,7 +108,7 @@ def test_glb_is_valid_and_holds_the_ball(ball, tmp_path):
 
 
 def test_usdz_is_valid_and_holds_the_ball(ball, tmp_path):
-    write_mesh(ball, tmp_path / "ball.usdz")
+    write_mesh(replace(ball, closed=True), tmp_path / "ball.usdz")
     assert readers.usd_complaints(tmp_path / "ball.usdz") == []
     stage = Usd.Stage.Open(str(tmp_path / "ball.usdz"))
     (mesh,) = filter(None, map(UsdGeom.Mesh, stage.Traverse()))

@@ -10,11 +10,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from ...capture.arrays import Floats
-from ...models import harmonics
-from ...models.backends.cpu.backend import CpuBackend
-from ...models.gaussians import Gaussians
-from ..viewpoints import Viewpoints
+from ..capture.arrays import Floats
+from ..models import harmonics
+from ..models.backends.cpu.backend import CpuBackend
+from ..models.gaussians import Gaussians
+from .viewpoints import Viewpoints
 
 _SOLID = 0.5  # the alpha from which a pixel shows a surface
 _THIN = 0.02  # layers this close, over their depth, are one
