@@ -9,6 +9,7 @@ MIN_SIDE = 32
 MAX_VIDEO_PIXELS = 8192 * 4352  # 8K, and the most that HEVC allows
 MAX_PHOTO_PIXELS = 70_000_000
 MAX_JPEG_PIXELS = 210_000_000  # more, because JPEG shrinks as it decodes
+MAX_PROGRESSIVE_JPEG_PIXELS = 110_000_000  # its decoder holds every coefficient first: up to 6 bytes a pixel
 
 
 def check_size(what: str, width: int, height: int, most_pixels: int) -> None:

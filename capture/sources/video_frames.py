@@ -10,6 +10,7 @@ from av.video.reformatter import Interpolation, VideoReformatter
 from ..arrays import Picture
 from ..camera import fit_size
 from . import colour
+from .bars import WHOLE, Window
 from .sizes import MAX_VIDEO_PIXELS, check_size, resized
 
 
@@ -23,17 +24,27 @@ class _PerThread(threading.local):
 _per_thread = _PerThread()
 
 
-def to_picture(frame: VideoFrame, long_side: int, pixel_aspect: float = 1.0) -> Picture:
-    """Follows the frame's colour tags and display matrix. `pixel_aspect` is a stored pixel's width over its height."""
+def to_picture(frame: VideoFrame, long_side: int, pixel_aspect: float = 1.0, window: Window = WHOLE) -> Picture:
+    """Follows the frame's colour tags and display matrix.
+
+    `pixel_aspect` is a stored pixel's width over its height, and `window` is the part to keep of the stored picture.
+    """
     check_size("The video", frame.width, frame.height, MAX_VIDEO_PIXELS)
-    width, height = fit_size(round(frame.width * pixel_aspect), frame.height, long_side)
+    kept_width, kept_height = window.size(frame.width, frame.height)
+    width, height = fit_size(round(kept_width * pixel_aspect), kept_height, long_side)
     reformat = _per_thread.reformatter.reformat
     if colour.needs_converting(frame.color_trc, frame.color_primaries):
-        signal = reformat(frame, width, height, "gbrp16le", interpolation=Interpolation.AREA, threads=1).to_ndarray()
-        picture = colour.to_srgb(signal, frame.color_trc, frame.color_primaries)
+        size = (width, height) if window == WHOLE else (frame.width, frame.height)
+        signal = reformat(frame, *size, "gbrp16le", interpolation=Interpolation.AREA, threads=1).to_ndarray()
+        picture = colour.to_srgb(resized(window.crop(signal), width, height), frame.color_trc, frame.color_primaries)
     else:
-        picture = resized(reformat(frame, format="rgb24", threads=1).to_ndarray(), width, height)
+        picture = resized(window.crop(as_stored(frame)), width, height)
     return np.ascontiguousarray(_as_displayed(picture, frame))
+
+
+def as_stored(frame: VideoFrame) -> Picture:
+    """RGB at the frame's own size, neither turned nor tone-mapped."""
+    return _per_thread.reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
 
 
 def _as_displayed(picture: Picture, frame: VideoFrame) -> Picture:

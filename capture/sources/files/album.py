@@ -1,14 +1,16 @@
-"""A folder of photos as a source of frames."""
+"""A folder or a zip of photos as a source of frames."""
 
 import os
-import re
-import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from ...errors import UserError
 from ...frame import Frame
-from .photo import SUFFIXES, read_photo
+from ..bars import WHOLE
+from .entries import Entry
+from .framing import find_framing
+from .listing import list_photos
+from .photo import read_photo
 from .read_ahead import map_ahead
 
 _SECONDS_APART = 1.0
@@ -20,58 +22,58 @@ _VIDEO_SUFFIXES = {".mp4", ".mov", ".m4v", ".webm", ".mkv", ".avi"}
 class Album:
     is_video = False
 
-    def __init__(self, folder: Path, long_side: int) -> None:
-        self._folder, self._long_side = folder, long_side
-        self.warnings: list[str] = []
-        entries = sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=_natural_order)
-        self.paths = _without_twins([path for path in entries if path.suffix.lower() in SUFFIXES and path.is_file()])
-        if not self.paths:
-            raise UserError(f"{folder} holds no photos. {_advice(entries)}")
-        self.count: int | None = len(self.paths)
-        next(self._readable(map(self._read, range(len(self.paths)))))  # refuses a bad folder before any work begins
+    def __init__(self, path: Path, entries: list[Entry], long_side: int) -> None:
+        self._path, self._long_side = path, long_side
+        self._listing = list_photos(entries)
+        self._photos = self._listing.photos
+        if not self._photos:
+            raise UserError(f"{path} holds no photos. {_advice(path, entries)}")
+        masks = [mask.entry for mask in self._listing.masks.values()]
+        self.files = list(dict.fromkeys(entry.file for entry in self._photos + masks))
+        self.count: int | None = len(self._photos)
+        self.warnings = list(self._listing.warnings)
+        self._framing = find_framing(self._photos)
+        next(self._readable(map(self._read, range(len(self._photos)))))  # refuses a bad folder before any work begins
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self, only: Container[int] | None = None) -> Iterator[Frame]:
         """A photo that cannot be read leaves a gap in the indices, and a warning."""
-        threads = min(_MAX_THREADS, os.cpu_count() or 1)
-        return self._readable(map_ahead(self._read, range(len(self.paths)), threads))
+        wanted = [index for index in range(len(self._photos)) if only is None or index in only]
+        return self._readable(map_ahead(self._read, wanted, min(_MAX_THREADS, os.cpu_count() or 1)))
 
     def _read(self, index: int) -> Frame | str:
+        entry = self._photos[index]
+        window = self._framing.windows.get(entry, WHOLE)
         try:
-            picture, focal_hint = read_photo(self.paths[index], self._long_side)
+            photo = read_photo(entry, self._long_side, window, self._listing.masks.get(entry))
         except UserError as error:
             return str(error)
-        return Frame(index, index * _SECONDS_APART, picture, focal_hint=focal_hint)
+        blank, matte = photo.masked, photo.alpha
+        if matte is not None and not self._framing.is_cut_out:
+            blank, matte = (matte < 255) | (False if blank is None else blank), None
+        seconds = index * _SECONDS_APART
+        return Frame(index, seconds, photo.picture, focal_hint=photo.focal_hint, blank=blank, matte=matte)
 
     def _readable(self, outcomes: Iterator[Frame | str]) -> Iterator[Frame]:
-        faults = []
+        faults, count = [], len(self._photos)
         for outcome in outcomes:
             if isinstance(outcome, Frame):
                 yield outcome
             else:
                 faults.append(outcome)
-        if len(faults) == len(self.paths):
-            raise UserError(f"No photo in {self._folder} can be used. {faults[0]}")
-        self.warnings[:] = [f"Skipped {len(faults)} of {len(self.paths)} photos. {faults[0]}"] if faults else []
+        if len(faults) == count:
+            raise UserError(f"No photo in {self._path} can be used. {faults[0]}")
+        skipped = [f"Skipped {len(faults)} of {count} photos. {faults[0]}"] if faults else []
+        self.warnings[:] = self._listing.warnings + skipped
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    """IMG_2 before IMG_10, whatever the case, and however the file system spells accents."""
-    parts = re.split(r"(\d+)", unicodedata.normalize("NFC", path.stem).casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name
-
-
-def _without_twins(paths: list[Path]) -> list[Path]:
-    """Phones can export a photo twice, as HEIC and as JPEG. The JPEG is quicker to read."""
-    jpegs = {path.stem for path in paths if path.suffix.lower() in (".jpg", ".jpeg")}
-    return [path for path in paths if not (path.suffix.lower() == ".heic" and path.stem in jpegs)]
-
-
-def _advice(entries: list[Path]) -> str:
-    for path in entries:
-        if path.suffix.lower() in _RAW_SUFFIXES:
+def _advice(path: Path, entries: list[Entry]) -> str:
+    if any(entry.name.match("images/*.jpg") and len(entry.name.parts) == 2 for entry in entries):
+        return f"It is a scan. To start again from its keyframes, name {path / 'images'}"
+    for entry in entries:
+        if entry.suffix in _RAW_SUFFIXES:
             return "Raw files cannot be read: export them as JPEG."
-        if path.suffix.lower() in _VIDEO_SUFFIXES:
-            return f"To use a video, name the file: {path}"
-    if folders := [path for path in entries if path.is_dir()]:
-        return f"Folders inside it are not searched: name one, such as {folders[0]}"
+        if entry.suffix in {*_VIDEO_SUFFIXES, ".zip"}:
+            if entry.file == path:
+                return f"To use {entry.name}, unpack it first."
+            return f"To use a video or a zip, name the file: {entry.file}"
     return "JPEG, HEIC, AVIF, PNG, WebP, TIFF and BMP are read."

@@ -1,75 +1,66 @@
-"""Reads one photo as an upright sRGB picture."""
+"""Reads one photo as an upright sRGB picture, with its transparency and its mask."""
 
 import io
 import math
-import warnings
+from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
+import cv2
 import numpy as np
-import pi_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
-from ...arrays import Picture
-from ...camera import fit_size
+from ...arrays import Mask, Picture
 from ...errors import UserError
 from .. import colour
-from ..sizes import MAX_JPEG_PIXELS, MAX_PHOTO_PIXELS, check_size, resized
-
-pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-Image.MAX_IMAGE_PIXELS = MAX_JPEG_PIXELS
-warnings.simplefilter("error", Image.DecompressionBombWarning)
+from ..bars import WHOLE, Window
+from .decoding import decoded, shrunk
+from .entries import Entry
+from .masks import MaskFile, read_mask
 
 SUFFIXES = {".jpg", ".jpeg", ".heic", ".heif", ".hif", ".avif", ".png", ".webp", ".tif", ".tiff", ".bmp"}
-_FORMATS = ["JPEG", "AVIF", "HEIF", "PNG", "WEBP", "TIFF", "BMP"]  # Pillow's others include ones that run programs
-_JPEG_SIGNATURE = b"\xff\xd8\xff"
-_DRAFT_MARGIN = 2  # the decoder's shrinking is coarser than ours, so it stops this far above the final size
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _PLAUSIBLE_FILM_FOCAL_MM = (8, 600)
+_SAME_SHAPE = 0.02
 
 
-def read_photo(path: Path, long_side: int) -> tuple[Picture, float | None]:
-    """The picture, and its focal length over its long side if EXIF gives that."""
-    try:
-        with Image.open(path, formats=_FORMATS) as image:
-            size = fit_size(*image.size, long_side)
-            check_size(path.name, *image.size, _most_pixels(path))
-            _decode_smaller(image, size[0])
-            check_size(path.name, *image.size, MAX_PHOTO_PIXELS)
-            image.load()  # a TIFF turns itself upright here
-            if (image.width > image.height) != (size[0] > size[1]):
-                size = size[1], size[0]
-            small = Image.fromarray(_to_srgb(resized(_rgb(image), *size), image))
-            exif = image.getexif()
-            small.getexif()[ExifTags.Base.Orientation] = exif.get(ExifTags.Base.Orientation, 1)
-            return np.array(ImageOps.exif_transpose(small)), _focal_hint(exif, min(size) / max(size))
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise UserError(f"{path.name} is above the limit of {_most_pixels(path) // 10**6} megapixels.") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError) as error:  # each decoder has its own
-        cause = getattr(error, "strerror", None) or "it is damaged, or not a photo"
-        raise UserError(f"{path.name} cannot be decoded: {cause}.") from None
+@dataclass(frozen=True)
+class Photo:
+    picture: Picture  # over black, where it is transparent
+    alpha: Picture | None  # (H, W), unless it is opaque
+    masked: Mask | None  # (H, W)
+    focal_hint: float | None  # focal length over the long side, if EXIF gives that
 
 
-def _most_pixels(path: Path) -> int:
-    """By the file's signature, because Pillow refuses a vast photo without naming its format."""
-    with path.open("rb") as file:
-        return MAX_JPEG_PIXELS if file.read(len(_JPEG_SIGNATURE)) == _JPEG_SIGNATURE else MAX_PHOTO_PIXELS
+def read_photo(entry: Entry, long_side: int, window: Window = WHOLE, mask: MaskFile | None = None) -> Photo:
+    """`window` is the part to keep of the picture as it is stored."""
+    with decoded(entry, long_side, window) as (image, size):
+        layers = shrunk(image, window, size)
+        picture = _to_srgb(np.ascontiguousarray(layers[..., :3]), image)
+        exif, aspect = image.getexif(), image.width / image.height
+        orientation = exif.get(ExifTags.Base.Orientation, 1)
+        focal_hint = _focal_hint(exif, min(size) / max(size))
+        picture = _upright(picture, orientation)
+    alpha = _upright(layers[..., 3], orientation) if layers[..., 3:].min(initial=255) < 255 else None
+    if mask is None:
+        return Photo(picture, alpha, None, focal_hint)
+    ignored = _laid_over(mask, aspect, orientation, long_side)
+    ignored = cv2.resize(window.crop(ignored), size, interpolation=cv2.INTER_AREA)
+    return Photo(picture, alpha, _upright(ignored, orientation) > 0, focal_hint)
 
 
-def _decode_smaller(image: Image.Image, final_width: int) -> None:
-    """JPEG can decode at a half, a quarter or an eighth. Only an exact divisor keeps the picture centred."""
-    for divisor in (8, 4, 2):
-        if math.gcd(*image.size) % divisor == 0 and image.width / divisor >= _DRAFT_MARGIN * final_width:
-            image.draft("RGB", (image.width // divisor, image.height // divisor))
-            return
+def _laid_over(mask: MaskFile, aspect: float, orientation: int, long_side: int) -> Picture:
+    """The mask as its photo is stored. COLMAP's are like that already; one painted in an editor is upright."""
+    ignored = read_mask(mask, long_side)
+    for candidate in (ignored, _upright(ignored, {6: 8, 8: 6}.get(orientation, orientation))):
+        if math.isclose(candidate.shape[1] / candidate.shape[0], aspect, rel_tol=_SAME_SHAPE):
+            return candidate
+    raise UserError(f"The mask {mask.entry.name} is not the shape of its photo.")
 
 
-def _rgb(image: Image.Image) -> Picture:
-    if image.mode.startswith("I;16"):  # Pillow would clip these, not scale them
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+def _upright(layer: Picture, orientation: int) -> Picture:
+    image = Image.fromarray(layer)
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    return np.array(ImageOps.exif_transpose(image))
 
 
 def _to_srgb(picture: Picture, source: Image.Image) -> Picture:

@@ -1,9 +1,9 @@
 """A video file as a source of frames."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,16 @@ from av.stream import Disposition
 
 from ...errors import UserError
 from ...frame import Frame
+from ..bars import WHOLE, find_window
 from ..sizes import MAX_VIDEO_PIXELS, check_size
-from ..video_frames import to_picture
+from ..video_frames import as_stored, to_picture
 from .read_ahead import map_ahead
 
 # Only containers that hold their own pictures: a playlist could name other files, or addresses.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,nut,ivf,dv,gif,h264,hevc,yuv4mpegpipe"
 _USUAL_RATE = 30
 _SHORTFALL_SECONDS = 0.2  # headers overstate a recording's length by up to a frame or two
+_OPENING_FRAMES, _OPENING_STEP, _LATER_SAMPLES = 60, 15, 8  # where to look for bars
 
 
 class Recording:
@@ -29,6 +31,7 @@ class Recording:
 
     def __init__(self, path: Path, long_side: int) -> None:
         self._path, self._long_side = path, long_side
+        self.files = [path]
         self.warnings: list[str] = []
         with self._open() as container:
             stream = self._main_stream(container)
@@ -36,17 +39,36 @@ class Recording:
             self._pixel_aspect = float(stream.sample_aspect_ratio or 1)
             self._stated_seconds = (container.duration or 0) / av.time_base
             self.count = stream.frames or round(self._stated_seconds * self._rate) or None
-            next(self._decode(container, stream))  # refuses an undecodable file before any work begins
+            samples = self._samples(container, stream)
+            first = next(samples)  # refuses an undecodable file before any work begins
+            self._size = first.width, first.height
+            self._window = find_window(map(as_stored, chain([first], samples)))
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self, only: Container[int] | None = None) -> Iterator[Frame]:
         with self._open() as container:
             stream = self._main_stream(container)
             stream.codec_context.thread_type = "AUTO"
-            yield from map_ahead(self._convert, enumerate(self._timed(self._decode(container, stream))), threads=2)
+            numbered = enumerate(self._timed(self._decode(container, stream)))
+            wanted = (pair for pair in numbered if only is None or pair[0] in only)
+            yield from map_ahead(self._convert, wanted, threads=2)
 
     def _convert(self, numbered: tuple[int, tuple[float, VideoFrame]]) -> Frame:
         index, (seconds, frame) = numbered
-        return Frame(index, seconds, to_picture(frame, self._long_side, self._pixel_aspect))
+        window = self._window if (frame.width, frame.height) == self._size else WHOLE
+        return Frame(index, seconds, to_picture(frame, self._long_side, self._pixel_aspect, window))
+
+    def _samples(self, container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:
+        """Frames of the opening, and then keyframes from all through, if the file lets us seek."""
+        yield from islice(self._decode(container, stream), 0, _OPENING_FRAMES, _OPENING_STEP)
+        stamps = set()
+        with suppress(av.FFmpegError):
+            for sample in range(_LATER_SAMPLES):
+                seconds = self._stated_seconds * (sample + 1) / _LATER_SAMPLES
+                container.seek((container.start_time or 0) + int(seconds * av.time_base))
+                for frame in islice(container.decode(stream), 1):
+                    if frame.pts not in stamps:
+                        stamps.add(frame.pts)
+                        yield frame
 
     def _open(self, **options: str) -> InputContainer:
         options |= {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file", "max_pixels": str(MAX_VIDEO_PIXELS)}

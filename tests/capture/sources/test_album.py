@@ -1,6 +1,8 @@
 import io
 import random
 import struct
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -95,6 +97,52 @@ def test_grey_deep_and_transparent_pictures_become_rgb(tmp_path):
     assert [difference(frame.image, np.dstack([grey] * 3)) < 1 for frame in read(tmp_path)] == [True] * 3
 
 
+@pytest.mark.parametrize(("radius", "is_cut_out"), [(25, True), (52, False)])
+def test_transparency_is_empty_space_round_a_subject_and_otherwise_ignored(tmp_path, radius, is_cut_out):
+    alpha = cv2.circle(np.zeros((128, 192), np.uint8), (96, 64), 2 * radius, 255, -1)
+    hidden = np.where(alpha[..., None], blotches(192, 128), np.uint8([255, 0, 255]))
+    for index in range(3):
+        save(tmp_path / f"{index}.png", np.dstack([hidden, alpha]))
+    frame, cover = read(tmp_path, 96)[2], cv2.resize(alpha, (96, 64), interpolation=cv2.INTER_AREA)
+    assert np.abs(frame.image - blotches() * (cover[..., None] / 255)).max() < 6
+    if is_cut_out:
+        assert np.array_equal(frame.matte, cover) and frame.blank is None
+    else:
+        assert np.array_equal(frame.blank, cover < 255) and frame.matte is None
+
+
+def test_a_photo_shrunk_in_bands_is_the_same_as_one_shrunk_whole(tmp_path):
+    picture = np.random.default_rng(0).integers(0, 256, (2100, 2300, 3), np.uint8)
+    save(tmp_path / "a.bmp", picture)
+    assert difference(read(tmp_path, 230)[0].image, cv2.resize(picture, (230, 210), interpolation=cv2.INTER_AREA)) < 0.5
+
+
+CAPPED = """
+import re, resource, sys
+from pathlib import Path
+from walksplat.capture.errors import UserError
+from walksplat.capture.sources.files.inputs import open_input
+
+used = 1024 * int(re.search(r"VmSize:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+resource.setrlimit(resource.RLIMIT_AS, (used + 80_000_000,) * 2)
+for folder in sys.argv[1:]:
+    try:
+        open_input(Path(folder), 640)
+    except UserError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on memory")
+def test_a_lack_of_memory_is_not_called_damage(tmp_path):
+    for kind, options in {"png": {"compress_level": 1}, "jpeg": {"progressive": True, "subsampling": 0}}.items():
+        (tmp_path / kind).mkdir()
+        Image.new("RGB", (5600, 4800)).save(tmp_path / kind / f"a.{kind}", **options)
+    command = [sys.executable, "-c", CAPPED, tmp_path / "png", tmp_path / "jpeg"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert printed.count("not enough memory to decode") == 2
+
+
 def test_a_damaged_photo_leaves_a_gap_and_a_warning(tmp_path):
     for index in range(3):
         save(tmp_path / f"{index}.jpg", blotches())
@@ -110,7 +158,7 @@ def test_a_damaged_photo_leaves_a_gap_and_a_warning(tmp_path):
         (".DS_Store", "holds no photos"),
         ("a.DNG", "Raw files"),
         ("walk.mov", "name the file"),
-        ("images/a.jpg", "name one, such as .*images"),
+        ("deep/photos.zip", "name the file"),
         ("a.jpg", "a.jpg cannot be decoded"),
     ],
 )
@@ -132,13 +180,15 @@ def test_a_vast_photo_is_refused_by_its_header(tmp_path, side):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("side", [16000, 60000])
-def test_a_vast_jpeg_is_told_its_own_limit(tmp_path, side):
-    save(tmp_path / "a.jpg", blotches())
+@pytest.mark.parametrize(
+    ("side", "progressive", "limit"), [(16000, False, 210), (60000, False, 210), (12000, True, 110)]
+)
+def test_a_vast_jpeg_is_told_its_own_limit(tmp_path, side, progressive, limit):
+    save(tmp_path / "a.jpg", blotches(), progressive=progressive)
     whole = (tmp_path / "a.jpg").read_bytes()
-    at = whole.index(b"\xff\xc0") + 5
+    at = whole.index(b"\xff\xc2" if progressive else b"\xff\xc0") + 5
     (tmp_path / "a.jpg").write_bytes(whole[:at] + struct.pack(">2H", side, side) + whole[at + 4 :])
-    with pytest.raises(UserError, match="above the limit of 210 megapixels"):
+    with pytest.raises(UserError, match=f"above the limit of {limit} megapixels"):
         open_input(tmp_path, 640)
 
 

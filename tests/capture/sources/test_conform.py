@@ -6,7 +6,7 @@ import pytest
 from support.media import blotches, difference
 from walksplat.capture.camera import Camera
 from walksplat.capture.frame import Frame
-from walksplat.capture.sources.conform import Conformer
+from walksplat.capture.sources.conform import Conformer, conform_again
 from walksplat.capture.sources.quarter_turns import turned_vector
 
 UP = np.array([0.1, -0.8, -0.59])
@@ -101,3 +101,20 @@ def test_padding_is_marked_and_nothing_else_is_changed():
     assert whole.blank is None
     assert wide.blank[:12].all() and wide.blank[-12:].all() and not wide.blank[12:-12].any()
     assert np.array_equal(wide.image[12:-12], VIEW[12:-12])
+
+
+def test_masks_are_turned_and_framed_with_their_picture():
+    wide, matte = np.rot90(VIEW[12:-12]), np.zeros((64, 36), np.uint8)
+    matte[:32, :10] = 255
+    conformer = Conformer(128)
+    conformer.conform(Frame(0, 0, VIEW[12:-12]))
+    turns = conformer.conform(Frame(1, 1, wide)).turns
+    frame = conform_again(Frame(1, 1, wide, blank=wide[..., 0] > 128, matte=matte), (128, 96), turns, None)
+    assert np.array_equal(frame.image[12:-12], VIEW[12:-12]) and frame.blank[:12].all()
+    assert np.array_equal(frame.blank[12:-12], VIEW[12:-12, :, 0] > 128)
+    assert np.array_equal(frame.matte[12:-12] > 127, np.rot90(matte, turns).repeat(2, 0).repeat(2, 1) > 127)
+
+
+def test_a_later_clip_matches_a_frame_of_the_scan():
+    frame = Conformer(640, like=Frame(0, 0, 0 * VIEW, focal_hint=1.0)).conform(Frame(9, 9, blotches(256, 192)))
+    assert difference(frame.image, VIEW) < 2 and frame.focal_hint == 1
