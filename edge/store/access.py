@@ -6,8 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ...capture.atomic import sync
+
 PRIVATE_FILE = 0o600
 PRIVATE_FOLDER = 0o700
+
+
+def seal(folder: Path) -> None:
+    """Makes a folder and all in it private, and waits until they are on the disk."""
+    for path in (*folder.rglob("*"), folder):
+        path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
+        sync(path)
 
 
 @contextmanager

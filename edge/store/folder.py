@@ -2,9 +2,9 @@
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from ...capture.keyframe import Keyframe
 from ..settings import Settings
 from . import pictures, results
 from .access import PRIVATE_FILE, PRIVATE_FOLDER, is_locked, locked
+from .footage import FOOTAGE, Footage
 from .journal import JOURNAL, Journal
 from .record import MAX_NAME_LENGTH, ScanRecord, State, printable, read_record
 from .replay import replay
@@ -28,16 +29,25 @@ _CONTENT = (*results.NAMES, JOURNAL)
 _LOCK_TRIES, _LOCK_PAUSE_SECONDS = 10, 0.02
 
 
+@dataclass(frozen=True)
+class DiskUse:
+    """In bytes."""
+
+    total: int
+    footage: int  # the part that dropping the footage would free
+
+
 class ScanFolder:
     """Any process may read and `update`. The journal and `save` are for whoever is `writing()`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.footage = Footage(self)
         self._swap = Swap(path, _CONTENT)
 
     @classmethod
     def create(cls, path: Path, settings: Settings, name: str | None = None) -> "ScanFolder":
-        """Starts a scan, overwriting nothing but an earlier attempt that kept no keyframe."""
+        """Starts a scan, overwriting nothing but an earlier attempt that kept no keyframe and no footage."""
         folder = cls(path)
         name = printable(name or path.resolve().name)[:MAX_NAME_LENGTH] or "Scan"
         record = ScanRecord(state=State.LIVE, name=name, settings=settings)
@@ -90,23 +100,36 @@ class ScanFolder:
         return is_locked(self.path / _WRITER_LOCK)
 
     def record(self) -> ScanRecord:
-        """scan.json, with the state that is true now: a scan that nobody is writing is not running."""
+        """scan.json, with the state that is true now: not running without a writer, nor done with a clip unread."""
         self._swap.settle()
         record = read_record(self.path / RECORD)
-        if not record.state.running or self.has_writer:
-            return record
-        record = read_record(self.path / RECORD)  # its writer may have ended properly just now
-        if not record.state.running:
-            return record
-        return record.changed(state=State.DONE if record.finished else State.INTERRUPTED)
+        if record.state.running and not self.has_writer:
+            record = read_record(self.path / RECORD)  # its writer may have ended properly just now
+            if record.state.running:
+                record = record.changed(state=State.DONE if record.finished else State.INTERRUPTED)
+        if record.state is State.DONE and record.awaits_reading:
+            return record.changed(state=State.INTERRUPTED)
+        return record
 
     def update(self, **fields: object) -> ScanRecord:
         """Changes some fields of scan.json. Other processes' changes to other fields are kept."""
         if fields.get("state") == State.DONE:
             fields["finished"] = datetime.now(UTC)
-        with locked(self.path / _RECORD_LOCK):
-            self._write_record(read_record(self.path / RECORD).changed(**fields))
+        self.amend(lambda record: record.changed(**fields))
         return self.record()
+
+    def amend(self, change: Callable[[ScanRecord], ScanRecord]) -> ScanRecord:
+        """Replaces scan.json by a function of what it holds, while no other process can change it."""
+        with locked(self.path / _RECORD_LOCK):
+            self._write_record(record := change(read_record(self.path / RECORD)))
+        return record
+
+    def disk_use(self) -> DiskUse:
+        return DiskUse(_bytes_under(self.path), _bytes_under(self.footage.root))
+
+    def check_whole(self, name: str) -> None:
+        """Raises a UserError that names a scene file if it is missing or was cut short."""
+        results.check_whole(self.path / name)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -123,6 +146,7 @@ class ScanFolder:
             with locked(self.path / _RECORD_LOCK):
                 for leftover in self.path.glob(f"{TEMPORARY_PREFIX}*"):
                     leftover.unlink()
+            self.footage.tidy()
             yield
 
     def holding_still(self) -> AbstractContextManager[None]:
@@ -183,7 +207,7 @@ class ScanFolder:
     def check_vacant(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file, and a scan needs a folder.")
-        taken = [name for name in (*_CONTENT, SAVING) if os.path.lexists(self.path / name)]
+        taken = [name for name in (*_CONTENT, SAVING, FOOTAGE) if os.path.lexists(self.path / name)]
         if (self.path / RECORD).exists():
             if not self._is_empty_attempt(taken):
                 raise UserError(f"{self.path} holds another scan. Choose another folder.")
@@ -195,5 +219,14 @@ class ScanFolder:
             state = read_record(self.path / RECORD).state
         except UserError:
             return False
-        has_content = set(taken) - {JOURNAL, pictures.IMAGES} or self.has_keyframes
-        return not (state is State.DONE or has_content or self.has_writer)
+        has_content = set(taken) - {JOURNAL, pictures.IMAGES, FOOTAGE} or self.has_keyframes
+        return not (state is State.DONE or has_content or any(self.footage.root.glob("*")) or self.has_writer)
+
+
+def _bytes_under(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # a writer has just moved it
+                total += os.lstat(Path(parent, name)).st_size
+    return total

@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeInt,
+    PositiveInt,
     ValidationError,
     computed_field,
     model_validator,
@@ -22,7 +23,7 @@ from ...export.options import MAX_SCALE
 from ..settings import Settings
 from .damage import reading
 
-FORMAT = 1
+FORMAT = 2
 MAX_NAME_LENGTH = 200
 
 
@@ -54,11 +55,31 @@ class Stored(BaseModel):
 
 
 class Counts(Stored):
-    frames: NonNegativeInt = 0
-    posed: NonNegativeInt = 0
+    frames: NonNegativeInt = 0  # of all the footage
+    unread: NonNegativeInt = 0  # of those, which the tracker has not seen
+    posed: NonNegativeInt = 0  # in the scene, as are the keyframes and the splats
     keyframes: NonNegativeInt = 0
     splats: NonNegativeInt = 0
     segments: NonNegativeInt = 0
+
+
+class ClipKind(StrEnum):
+    FILE = "file"  # the user's own, which stays where it is
+    UPLOAD = "upload"
+    LIVE = "live"
+
+
+class Clip(Stored):
+    """One video, set of photos or live walk."""
+
+    number: PositiveInt
+    kind: ClipKind
+    name: _Sentence
+    source: list[str] = []  # of a file, percent-encoded: its absolute path, and its path from the scan's folder
+    sha256: str | None = None
+    warnings: list[_Sentence] = []  # about damage that was found while it was copied
+    read: bool = False  # whether the scene was made with it
+    dropped: bool = False
 
 
 class StoredCrop(Stored):
@@ -94,6 +115,7 @@ class ScanRecord(Stored):
     created: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     finished: AwareDatetime | None = None  # when it last became done
     settings: Settings
+    clips: list[Clip] = []
     counts: Counts = Counts()
     timings: dict[str, float] = {}  # seconds, by stage
     device: str | None = None
@@ -103,6 +125,11 @@ class ScanRecord(Stored):
     scale: _Scale | None = None  # metres per scene unit, once the user has set it
     crop: StoredCrop | None = None
     view: StoredView | None = None
+
+    @property
+    def awaits_reading(self) -> bool:
+        """Whether there is footage that the scene has not been made with."""
+        return not all(clip.read for clip in self.clips)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

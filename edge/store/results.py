@@ -1,6 +1,10 @@
 """The files of a finished scan."""
 
+import gzip
+import io
+import re
 import shutil
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +31,7 @@ MISSING_FILE = "There is no"  # begins a warning that holds only until the next 
 _COMPRESSED_SCENE = "scene.spz"
 _TRAJECTORY = "trajectory.csv"
 _SPARSE = "sparse"
+_END_OF_HEADER, _MAX_HEADER_BYTES = b"end_header\n", 1 << 16
 NAMES = (SCENE, _COMPRESSED_SCENE, POSES, _TRAJECTORY, _SPARSE, SEGMENTS, THUMBNAIL, pictures.IMAGES)
 
 
@@ -67,6 +72,23 @@ def read_results(root: Path) -> Scan:
 def read_scene(path: Path) -> Gaussians:
     with reading(path):
         return read_ply(path)
+
+
+def check_whole(path: Path) -> None:
+    """Checks a scene file's length against its header, or its checksum, without unpacking its Gaussians."""
+    with reading(path), path.open("rb") as file:
+        if path.name == SCENE:
+            header = file.read(_MAX_HEADER_BYTES).partition(_END_OF_HEADER)[0]
+            count = re.search(rb"element vertex (\d+)", header)
+            body = path.stat().st_size - len(header) - len(_END_OF_HEADER)
+            if not count or body < int(count[1]) * 4 * header.count(b"property float"):
+                raise ValueError("it is cut short")
+            return
+        try:
+            if not gzip.GzipFile(fileobj=file).seek(0, io.SEEK_END):
+                raise ValueError("it is empty")
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise ValueError("it is cut short") from None
 
 
 def _write_views(segment: Segment, folder: Path, stored_picture: Callable[[int], Path]) -> None:

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...capture.atomic import sync
-from .access import PRIVATE_FILE, PRIVATE_FOLDER, locked
+from .access import PRIVATE_FOLDER, locked, seal
 
 SAVING = ".saving"
 
@@ -34,9 +34,7 @@ class Swap:
             for folder in (self._work, self._new, self._old):
                 folder.mkdir(PRIVATE_FOLDER)
             yield self._new
-            for path in (*self._new.rglob("*"), self._new):
-                path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
-                sync(path)
+            seal(self._new)
             with locked(self._folder):
                 self._new.rename(self._whole)
                 self._complete()

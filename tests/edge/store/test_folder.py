@@ -24,7 +24,7 @@ def assert_refused(path, cause):
 
 def test_a_new_scan_is_named_after_its_folder_and_keeps_its_settings(folder):
     record = ScanFolder.open(folder.path).record()
-    assert (record.name, record.settings, record.format) == ("séjour 1", Settings(holdout=8), 1)
+    assert (record.name, record.settings, record.format) == ("séjour 1", Settings(holdout=8), 2)
 
 
 def test_a_finished_scan_is_not_overwritten(finished):
@@ -137,8 +137,8 @@ def test_the_record_says_whether_the_size_is_a_guess(folder):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    (folder.path / "scan.json").write_text('{"format": 2, "state": {"changed": true}}')
-    with pytest.raises(UserError, match=r"format 2.*upgrade"):
+    (folder.path / "scan.json").write_text('{"format": 3, "state": {"changed": true}}')
+    with pytest.raises(UserError, match=r"format 3.*upgrade"):
         ScanFolder.open(folder.path)
 
 
