@@ -16,7 +16,7 @@ def to_bytes(values: Floats) -> NDArray[np.uint8]:
     return np.clip(rounded, 0, 255, out=rounded).astype(np.uint8)
 
 
-def opacity_logits(alphas: Ints) -> Floats:
+def opacity_logits(alphas: Ints | Floats) -> Floats:
     """From bytes that hold 255 times the opacity. Those of 0 and 255 stay finite, and round to the same bytes."""
     logits: Floats = logit(np.clip(alphas, 0.1, 254.9) / 255)
     return logits

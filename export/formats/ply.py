@@ -1,9 +1,12 @@
 """The PLY layout that splat tools share. Its axes are ours."""
 
+import codecs
 import io
+import warnings
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
@@ -20,7 +23,8 @@ from .checks import check_count, drawable
 from .reading import read_with
 
 _MAX_HEADER_BYTES = 1 << 16
-_BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
+_TEXT = "ascii"
+_BYTE_ORDERS = {_TEXT: "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _TYPES = {
     "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
     "int8": "i1", "uint8": "u1", "int16": "i2", "uint16": "u2", "int32": "i4", "uint32": "u4",
@@ -28,6 +32,8 @@ _TYPES = {
 }  # fmt: skip
 _HIGHER_COUNTS = [3 * (harmonics.coefficient_count(degree) - 1) for degree in range(harmonics.MAX_DEGREE + 1)]
 _FOUR_BANDS = 72
+
+_Layout: TypeAlias = dict[str, tuple[int, np.dtype[Any]]]  # each element's count and the type of its rows
 
 
 def _numbered(prefix: str, count: int) -> list[str]:
@@ -58,12 +64,15 @@ def read_ply(path: Path) -> Gaussians:
 
 @dataclass(frozen=True)
 class _Element:
-    """A table in the file, read when it is sliced."""
+    """A table in a binary file, read when it is sliced."""
 
     file: BinaryIO
     start: int
     count: int
     row: np.dtype[Any]
+
+    def __len__(self) -> int:
+        return self.count
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         self.file.seek(self.start + rows.start * self.row.itemsize)
@@ -71,19 +80,20 @@ class _Element:
 
 
 def _parse(file: BinaryIO) -> Gaussians:
-    elements = _find_elements(file)
+    form, layout = _read_header(file)
+    elements = _read_text(file, layout) if form == _TEXT else _find_elements(file, layout)
     vertices = elements["vertex"]
     if "chunk" not in elements:
-        return assembled(vertices.count, lambda rows: _unpack(vertices[rows]))
+        return assembled(len(vertices), lambda rows: _unpack(vertices[rows]))
     chunks, higher = elements["chunk"], elements.get("sh", vertices)
-    if chunks.count != compressed_ply.chunks_of(slice(0, vertices.count)).stop or higher.count != vertices.count:
+    if len(chunks) != compressed_ply.chunks_of(slice(0, len(vertices))).stop or len(higher) != len(vertices):
         raise UserError("it is damaged: the counts in its header disagree")
 
     def unpack(rows: slice) -> Gaussians:
         bounds = chunks[compressed_ply.chunks_of(rows)]
         return compressed_ply.unpack(bounds, vertices[rows], _higher_harmonics(higher[rows]))
 
-    return assembled(vertices.count, unpack)
+    return assembled(len(vertices), unpack)
 
 
 def _unpack(vertices: NDArray[Any]) -> Gaussians:
@@ -113,8 +123,22 @@ def _higher_harmonics(rows: NDArray[Any]) -> Floats:
     return by_channel.transpose(0, 2, 1)[:, : _HIGHER_COUNTS[-1] // 3]
 
 
-def _find_elements(file: BinaryIO) -> dict[str, _Element]:
-    layout = _read_header(file)
+def _read_text(file: BinaryIO, layout: _Layout) -> dict[str, NDArray[Any]]:
+    lines, tables = filter(bytes.strip, file), {}
+    for name, (count, row) in layout.items():
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of an empty table, which the count below judges
+                tables[name] = np.loadtxt(islice(lines, count), row, comments=None, ndmin=1)
+        except ValueError as error:
+            raise UserError(f"its {name} table is damaged: {str(error).partition(';')[0].rstrip('.')}") from None
+        if len(tables[name]) != count:
+            raise UserError(f"it is cut short: its header promises {count:,} rows, and {len(tables[name]):,} follow")
+    if next(lines, None):
+        raise UserError("it is damaged: it has more rows than its header promises")
+    return tables
+
+
+def _find_elements(file: BinaryIO, layout: _Layout) -> dict[str, _Element]:
     start = file.tell()
     held, promised = file.seek(0, io.SEEK_END) - start, sum(count * row.itemsize for count, row in layout.values())
     if held != promised:
@@ -126,35 +150,35 @@ def _find_elements(file: BinaryIO) -> dict[str, _Element]:
     return elements
 
 
-def _read_header(file: BinaryIO) -> dict[str, tuple[int, np.dtype[Any]]]:
-    """Each element's count and the type of its rows."""
+def _read_header(file: BinaryIO) -> tuple[str, _Layout]:
+    """The name of the file's format, and its elements."""
     start = file.read(_MAX_HEADER_BYTES)
-    if not start.startswith((b"ply\n", b"ply\r\n")):
+    if start.removeprefix(codecs.BOM_UTF8).split(maxsplit=1)[:1] != [b"ply"]:
         raise UserError("it is not a PLY file")
     file.seek(0)
-    order = ""
+    form = ""
     elements: list[tuple[str, int, list[tuple[str, str]]]] = []
     for line in io.BytesIO(start):
         file.seek(len(line), io.SEEK_CUR)
-        match line.decode("ascii", "replace").split():
+        match line.decode("utf-8-sig", "replace").split():
             case ["ply"] | ["comment" | "obj_info", *_] | []:
                 pass
-            case ["format", "ascii", _]:
-                raise UserError("it is a text PLY, and only binary ones are read")
             case ["format", name, _] if name in _BYTE_ORDERS:
-                order = _BYTE_ORDERS[name]
-            case ["element", name, count] if count.isdigit() and len(count) < 20:
+                form = name
+            case ["element", name, count] if count.isdecimal() and len(count) < 20:
                 check_count(int(count))
                 elements.append((name, int(count), []))
+            case ["property", "list", *_] if elements and not elements[-1][1]:
+                pass  # MeshLab declares faces even where there are none
             case ["property", "list", *_]:
                 raise UserError("it holds a mesh, not Gaussian splats")
-            case ["property", kind, name] if order and elements and kind in _TYPES:
-                elements[-1][2].append((name, order + _TYPES[kind]))
+            case ["property", kind, name] if form and elements and kind in _TYPES:
+                elements[-1][2].append((name, _BYTE_ORDERS[form] + _TYPES[kind]))
             case ["end_header"]:
                 rows = {name: (count, dict(fields)) for name, count, fields in elements if fields}
                 if "vertex" not in rows:
                     raise UserError("it has no vertices")
-                return {name: (count, np.dtype(list(fields.items()))) for name, (count, fields) in rows.items()}
+                return form, {name: (count, np.dtype(list(fields.items()))) for name, (count, fields) in rows.items()}
             case _:
                 break
     raise UserError("its header is cut short or damaged")

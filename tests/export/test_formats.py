@@ -1,23 +1,17 @@
 """Properties of every format, on seeded scenes, and what becomes of bad values."""
 
-import io
-import json
 import resource
-import zipfile
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
-from scipy.special import logit
 
 from support import readers
 from support.splats import EXACT, SOG, SPZ, assert_alike, lopsided
 from walksplat.capture.errors import UserError
 from walksplat.capture.geometry import Similarity
-from walksplat.export import quantise
 from walksplat.export.formats import read_splats
 from walksplat.export.formats.axes import LEFT_UP_FORWARD, RIGHT_UP_BACK, flipped
 from walksplat.export.formats.writers import write_splats
@@ -30,43 +24,11 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=3
 scenes = st.builds(lopsided, count=st.integers(1, 400), degree=st.integers(0, 3), seed=st.integers(0, 2**32))
 
 
-def read_glb(path):
-    description, rows = readers.glb_parts(path)
-    attributes = description["meshes"][0]["primitives"][0]["attributes"]
-    found = {name.rpartition(":")[2]: rows(number) for name, number in attributes.items()}
-    sh = np.stack([found[name] for name in sorted(found) if name.startswith("SH_")], axis=1)
-    turns, logits = np.roll(found["ROTATION"], 1, axis=1), logit(found["OPACITY"][:, 0]).clip(-30, 30)
-    stored = Gaussians(found["POSITION"], np.log(found["SCALE"]), turns, logits, sh)
-    return stored.transformed(Similarity(np.diag([-1.0, -1, 1])))
-
-
-def read_sog(path):
-    with zipfile.ZipFile(path) as archive:
-        meta = json.loads(archive.read("meta.json"))
-
-        def pixels(section, which=0, count=meta["count"]):
-            picture = Image.open(io.BytesIO(archive.read(meta[section]["files"][which])))
-            return np.array(picture.convert("RGBA"), int).reshape(-1, 4)[:count]
-
-        def decoded(section, codes):
-            return np.array(meta[section]["codebook"])[codes[..., :3]]
-
-        low, high = np.array(meta["means"]["mins"]), np.array(meta["means"]["maxs"])
-        logs = low + (high - low) * (pixels("means") + 256 * pixels("means", 1))[:, :3] / 65535
-        sh = decoded("sh0", pixels("sh0"))[:, None]
-        if "shN" in meta:
-            entries = pixels("shN", count=None).reshape(-1, (meta["shN"]["bands"] + 1) ** 2 - 1, 4)
-            sh = np.hstack([sh, decoded("shN", entries[pixels("shN", 1)[:, :2] @ (1, 256)])])
-        turns = quantise.from_smallest_three(pixels("quats")[:, 3] - 252, pixels("quats")[:, :3] / 127.5 - 1)
-        logits = quantise.opacity_logits(pixels("sh0")[:, 3])
-        return Gaussians(np.sign(logs) * np.expm1(np.abs(logs)), decoded("scales", pixels("scales")), turns, logits, sh)
-
-
 FORMATS = {
     ".ply": (read_splats, EXACT),
     ".spz": (read_splats, SPZ),
-    ".sog": (read_sog, SOG),
-    ".glb": (read_glb, EXACT),
+    ".sog": (read_splats, SOG),
+    ".glb": (read_splats, EXACT),
     ".usdz": (readers.read_by_usd, EXACT),
 }
 every_format = pytest.mark.parametrize("suffix", SPLAT_SUFFIXES)

@@ -96,6 +96,25 @@ def test_we_read_a_compressed_ply_as_its_writer_does(tmp_path, count, degree):
     assert_alike(read_splats(path), readers.read_by_splat_transform(path), EXACT)
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "degree"),
+    [("a.sog", ["--sog-version", "2"], 1), ("a.sog", ["--sog-version", "3"], 3), ("a.glb", [], 2)],
+)
+def test_we_read_sog_and_glb_as_their_writer_does(tmp_path, name, options, degree):
+    write_splats(lopsided(100, degree), tmp_path / "plain.ply")
+    readers.splat_transform(*options, tmp_path / "plain.ply", tmp_path / name)
+    assert_alike(read_splats(tmp_path / name), readers.read_by_splat_transform(tmp_path / name), EXACT)
+
+
+def test_we_read_a_dot_splat_as_others_do(tmp_path):
+    scene = lopsided(degree=0)
+    rgba = np.column_stack([scene.colours, scene.opacities])
+    small = np.rint(np.hstack([255 * rgba, 128 * scene.quaternions + 128])).clip(0, 255).astype(np.uint8)
+    np.hstack([scene.means.view(np.uint8), scene.scales.view(np.uint8), small]).tofile(tmp_path / "a.splat")
+    for expected in (scene, readers.read_by_splat_transform(tmp_path / "a.splat")):  # it divides rotations by 127.5
+        assert_alike(read_splats(tmp_path / "a.splat"), expected, (1e-6, 0.03, 0.002, 0.007, 1e-5))
+
+
 def test_we_read_a_real_scene_as_niantic_does():
     path = shared("splats/biker.spz")
     ours, theirs = read_splats(path), readers.read_by_niantic(path)

@@ -1,17 +1,24 @@
-"""Foreign, damaged and fuzzed PLY and SPZ files: a scene of finite values, or one clear line."""
+"""Foreign, damaged and fuzzed splat files: a scene of finite values, or one clear line."""
 
 import gzip
+import io
+import json
+import re
 import struct
 import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
 import zstandard
+from scipy.spatial.transform import Rotation
 
 from support.splats import EXACT, assert_alike, lopsided
 from walksplat.capture.errors import UserError
+from walksplat.capture.geometry import Similarity, make_pose
 from walksplat.export.formats import read_splats
 from walksplat.export.formats.writers import write_splats
+from walksplat.models.gaussians import Gaussians
 
 COUNT = 20
 ROUNDS = 700
@@ -62,14 +69,47 @@ def version_4(plain):
     return struct.pack("<4sIIBBBBI12x", b"NGSP", 4, COUNT, 1, 12, 2, 6, 44) + axes + table + b"".join(frames)
 
 
+def text_ply(binary):
+    header, end, body = binary.partition(b"end_header\n")
+    text = io.BytesIO()
+    np.savetxt(text, np.frombuffer(body, "<f4").reshape(COUNT, -1), "%.9g")
+    return header.replace(b"binary_little_endian", b"ascii") + end + text.getvalue()
+
+
+def zipped(members):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+def glb_halves(content):
+    end = 20 + int.from_bytes(content[12:16], "little")
+    return json.loads(content[20:end]), content[end + 8 :]
+
+
+def glb(text, binary):
+    chunks = struct.pack("<I4s", len(text), b"JSON") + text + struct.pack("<I4s", len(binary), b"BIN") + binary
+    return struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks
+
+
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
     """By name: the bytes, and what must be done to them to make a file."""
     folder = tmp_path_factory.mktemp("samples")
-    for name in ("a.ply", "a.spz"):
+    for name in ("a.ply", "a.spz", "a.sog", "a.glb"):
         write_splats(lopsided(COUNT, degree=1), folder / name)
     plain = gzip.decompress((folder / "a.spz").read_bytes())
+    with zipfile.ZipFile(folder / "a.sog") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    description, binary = glb_halves((folder / "a.glb").read_bytes())
     return {
+        "text.ply": (text_ply((folder / "a.ply").read_bytes()), bytes),
+        "outer.sog": ((folder / "a.sog").read_bytes(), bytes),
+        "meta.sog": (members["meta.json"], lambda meta: zipped(members | {"meta.json": meta})),
+        "outer.glb": ((folder / "a.glb").read_bytes(), bytes),
+        "inner.glb": (json.dumps(description).encode(), lambda text: glb(text, binary)),
         "plain.ply": ((folder / "a.ply").read_bytes(), bytes),
         "compressed.ply": (compressed_ply(), bytes),
         "outer.spz": ((folder / "a.spz").read_bytes(), bytes),
@@ -78,7 +118,7 @@ def samples(tmp_path_factory):
     }
 
 
-every_sample = pytest.mark.parametrize("name", ["plain.ply", "compressed.ply", "outer.spz", "inner.spz", "four.spz"])
+BINARY = ["plain.ply", "compressed.ply", "outer.spz", "inner.spz", "four.spz", "outer.sog", "outer.glb"]
 
 
 def read(path, content):
@@ -109,7 +149,7 @@ def mutated(content, random):
     return bytes(content)
 
 
-@every_sample
+@pytest.mark.parametrize("name", [*BINARY, "text.ply", "meta.sog", "inner.glb"])
 @pytest.mark.filterwarnings("error")
 def test_fuzzed_files_give_a_finite_scene_or_one_line(tmp_path, samples, name):
     (content, wrap), random, refused = samples[name], np.random.default_rng(0), 0
@@ -125,15 +165,15 @@ def test_fuzzed_files_give_a_finite_scene_or_one_line(tmp_path, samples, name):
     assert refused > ROUNDS / 3
 
 
-@every_sample
+@pytest.mark.parametrize("name", BINARY)
 def test_every_cut_is_noticed(tmp_path, samples, name):
     content, wrap = samples[name]
-    for length in {*range(0, len(content), 7), *range(len(content) - 9, len(content))}:
+    for length in {*range(0, len(content), max(7, len(content) // 400)), *range(len(content) - 9, len(content))}:
         with pytest.raises(UserError):
             read(tmp_path / name, wrap(content[:length]))
 
 
-@pytest.mark.parametrize("name", ["plain.ply", "inner.spz", "four.spz"])
+@pytest.mark.parametrize("name", ["plain.ply", "text.ply", "inner.spz", "four.spz"])
 @pytest.mark.parametrize("claim", [0, COUNT - 1, COUNT + 1, 19_000_000, 2**32 - 1])
 def test_a_count_that_the_size_belies_is_refused_without_taking_memory(tmp_path, samples, name, claim):
     content, wrap = samples[name]
@@ -155,7 +195,16 @@ def test_a_count_that_the_size_belies_is_refused_without_taking_memory(tmp_path,
     [
         ("a.ply", b"", "not a PLY"),
         ("a.ply", b"\x89PNG\r\n", "not a PLY"),
-        ("a.ply", b"ply\nformat ascii 1.0\n", "text PLY"),
+        ("a.ply", b"ply\nformat ascii 1.0\nelement vertex 1\nproperty float x\nend_header\n0,5\n", "'0,5'"),
+        ("a.sog", b"ply\n", "not a zip"),
+        ("a.sog", zipped({"a.jpg": b""}), "lacks 'meta.json'"),
+        ("a.sog", zipped({"meta.json": b'{"version": 4}'}), "version 4"),
+        ("a.glb", b"{}", "not a binary glTF"),
+        ("a.glb", glb(b"{}", b""), "no Gaussian splats"),
+        ("a.glb", glb(b'{"extensionsRequired": ["EXT_meshopt_compression"]}', b""), "EXT_meshopt_compression"),
+        ("a.splat", b"", "cut short"),
+        ("a.splat", bytes(33), "cut short"),
+        ("a.splat", b"some other thing" * 8, "not a .splat"),
         ("a.ply", b"ply\nformat binary_little_endian 1.0\nelement face 1\nproperty list uchar int v\n", "a mesh"),
         ("a.ply", ply(("vertex", np.ones(3, [(axis, "<f4") for axis in "xyz"]))), "no Gaussian splats"),
         ("a.spz", b"ply\n", "not an SPZ"),
@@ -197,3 +246,57 @@ def test_infinite_opacity_is_opaque_and_other_bad_values_are_left_out_aloud(tmp_
     scene = read(tmp_path / "a.ply", header + b"end_header\n" + rows.tobytes())
     assert len(scene) == COUNT - 2 and scene.opacities[0] == 1
     assert "Left out 2 of 20" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        bytes,
+        lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b" \r\n") + b"\r\n",
+        lambda text: text.replace(b" ", b"\t").rstrip(),
+        lambda text: text.replace(b"end_header", b"element face 0\nproperty list uchar int vertex_indices\nend_header"),
+    ],
+)
+def test_a_text_ply_is_read_however_it_was_saved(tmp_path, samples, saved):
+    assert_alike(read(tmp_path / "a.ply", saved(samples["text.ply"][0])), lopsided(COUNT, degree=1), EXACT)
+
+
+@pytest.mark.parametrize("name", ["meta.sog", "inner.glb"])
+def test_a_count_beyond_the_content_is_refused(tmp_path, samples, name):
+    content, wrap = samples[name]
+    with pytest.raises(UserError, match="damaged"):
+        read(tmp_path / name, wrap(re.sub(rb'"count": ?%d' % COUNT, b'"count": 19000000', content)))
+
+
+def test_glb_nodes_place_their_splats(tmp_path, samples):
+    description, binary = glb_halves(samples["outer.glb"][0])
+    turn, shift = Rotation.from_rotvec([0.3, -1, 0.5]), np.array([20.0, 2, 3])
+    description["nodes"] = [
+        {"children": [1], "matrix": make_pose(np.eye(3), shift).T.ravel().tolist()},
+        {"mesh": 0, "rotation": turn.as_quat().tolist(), "scale": [2, 2, 2]},
+        {"mesh": 0},
+    ]
+    description["scenes"] = [{"nodes": [0, 2]}]
+    scene, axes = lopsided(COUNT, degree=1), np.diag([-1.0, -1, 1])
+    both = Gaussians.concatenate(
+        [scene, scene.transformed(Similarity(axes @ turn.as_matrix() @ axes, axes @ shift, 2))]
+    )
+    assert_alike(read(tmp_path / "a.glb", glb(json.dumps(description).encode(), binary)), both, EXACT, size=20)
+    for change, cause in [({"scale": [1, 2, 1]}, "stretches"), ({"scale": [1] * 3, "children": [2]}, "tree")]:
+        description["nodes"][2] |= change
+        with pytest.raises(UserError, match=cause):
+            read(tmp_path / "a.glb", glb(json.dumps(description).encode(), binary))
+
+
+def test_glb_attributes_may_be_interleaved_integers(tmp_path, samples):
+    (description, binary), scene = glb_halves(samples["outer.glb"][0]), lopsided(COUNT, degree=1)
+    rows = np.zeros(COUNT, [("OPACITY", "<u2"), ("unused", "<u2"), ("ROTATION", "<i2", 4)])
+    rows["OPACITY"] = np.rint(65535 * scene.opacities)
+    rows["ROTATION"] = np.rint(32767 * np.roll(scene.quaternions, -1, axis=1) * (-1, -1, 1, 1))
+    views, attributes = description["bufferViews"], description["meshes"][0]["primitives"][0]["attributes"]
+    for name, kind, offset in [("OPACITY", 5123, 0), ("ROTATION", 5122, 4)]:
+        accessor = description["accessors"][attributes[f"KHR_gaussian_splatting:{name}"]]
+        accessor.update(bufferView=len(views), byteOffset=offset, componentType=kind, normalized=True)
+    views.append({"buffer": 0, "byteOffset": len(binary), "byteLength": rows.nbytes, "byteStride": rows.itemsize})
+    found = read(tmp_path / "a.glb", glb(json.dumps(description).encode(), binary + rows.tobytes()))
+    assert_alike(found, scene, (1e-6, 2e-4, *EXACT[2:]))
