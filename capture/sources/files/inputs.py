@@ -1,4 +1,4 @@
-"""Opens what a user names as input: a video file, or a folder or zip of photos."""
+"""Opens what a user names as input: a video file, a folder or zip of photos, or the recording of a live walk."""
 
 from collections.abc import Container, Iterator
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Protocol
 
 from ...errors import UserError
 from ...frame import Frame
+from ..live.recorded import Recorded, is_recorded
 from .album import Album
 from .archive import is_zip, zip_entries
 from .entries import folder_entries
@@ -29,6 +30,8 @@ class Input(Protocol):
 def open_input(path: Path, long_side: int) -> Input:
     """Raises UserError unless there is at least one frame to read."""
     try:
+        if is_recorded(path):
+            return Recorded(path, long_side)
         if path.is_dir():
             return Album(path, folder_entries(path), long_side)
         if not path.exists():

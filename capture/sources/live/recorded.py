@@ -81,6 +81,7 @@ class Recorded:
         self._folder, self._long_side = folder, long_side
         self._lines = list(_whole_lines(folder))
         self.count: int | None = sum(line.index is not None for line in self._lines)
+        self.files = sorted(folder.iterdir())
         self.warnings: list[str] = []
 
     def frames(self, only: Container[int] | None = None) -> Iterator[Frame]:
@@ -100,7 +101,11 @@ class Recorded:
                 elif only is None or line.index in only:
                     picture = picture_of(decoded, self._long_side, line.least_side)
                     yield Frame(line.index, line.seconds, picture, None if line.up is None else np.array(line.up))
-        self.warnings[:] = [f"{damaged} frames of the live video could not be decoded."] if damaged else []
+        self.warnings[:] = [f"{damaged} of the live walk's frames could not be decoded."] if damaged else []
+
+
+def is_recorded(path: Path) -> bool:
+    return (path / _TABLE).is_file() and any((path / name).is_file() for name, _ in _FILES.values())
 
 
 def _whole_lines(folder: Path) -> Iterator[_Line]:

@@ -36,7 +36,7 @@ class Exports:
         """Without options it is the scan's stream. The file is open, so it outlasts its place in the cache."""
         if options is None and (kept := await asyncio.to_thread(open_cached_stream, self._library.folder(scan_id))):
             return kept
-        while (wanted := await asyncio.to_thread(self._as_of_now, scan_id, suffix, options)) not in self._files:
+        while not self._has(wanted := await asyncio.to_thread(self._as_of_now, scan_id, suffix, options)):
             if wanted not in self._making:
                 if len(self._making) > limits.WAITING_EXPORTS:
                     raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, _BUSY)
@@ -47,6 +47,11 @@ class Exports:
 
     async def forget(self, scan_id: str) -> None:
         await self._drop([wanted for wanted in self._files if wanted.scan_id == scan_id])
+
+    def _has(self, wanted: _Wanted) -> bool:
+        if wanted in self._files and not self._files[wanted].exists():  # someone has emptied the scratch folder
+            del self._files[wanted]
+        return wanted in self._files
 
     async def _make(self, wanted: _Wanted) -> None:
         scan_id, suffix, options, _ = wanted
@@ -68,10 +73,10 @@ class Exports:
 
     async def _drop(self, unwanted: list[_Wanted]) -> None:
         for path in [self._files.pop(each) for each in unwanted]:
-            await asyncio.to_thread(path.unlink)  # a large file takes a while
+            await asyncio.to_thread(path.unlink, missing_ok=True)  # a large file takes a while
 
     def _as_of_now(self, scan_id: str, suffix: str, options: ExportOptions | None) -> _Wanted:
         folder = self._library.folder(scan_id)
         record = folder.record()
-        edits = options and (record.scale, record.crop)  # a stream shows neither
+        edits = options and (record.scale, record.crop, record.name, record.view)  # a stream shows none
         return _Wanted(scan_id, suffix, options, (scene_time(folder), record.state, record.counts, edits))

@@ -1,6 +1,7 @@
 """A finished scan's stream, kept in its folder so that it opens at once. It holds while its time is the scene's."""
 
 import contextlib
+import io
 import os
 from typing import BinaryIO
 
@@ -9,7 +10,8 @@ from ....export.stream.wire import HELLO
 from ...store.access import PRIVATE_FILE
 from ...store.folder import ScanFolder
 
-_NAME = ".scene.stream"
+_NAME = ".viewer.stream"
+_OUTDATED_NAME = ".scene.stream"  # without a layout
 
 
 def scene_time(folder: ScanFolder) -> int | None:
@@ -22,6 +24,7 @@ def cache_stream(folder: ScanFolder, messages: bytes, made_from: int) -> None:
         temporary.touch(PRIVATE_FILE)
         temporary.write_bytes(HELLO + messages)
         os.utime(temporary, ns=(made_from, made_from))
+        (folder.path / _OUTDATED_NAME).unlink(missing_ok=True)
 
 
 def open_cached_stream(folder: ScanFolder) -> BinaryIO | None:
@@ -33,3 +36,9 @@ def open_cached_stream(folder: ScanFolder) -> BinaryIO | None:
             unwanted.pop_all()
             return file
     return None
+
+
+def read_cached_stream(folder: ScanFolder) -> bytes:
+    """Empty if there is none."""
+    with open_cached_stream(folder) or io.BytesIO() as file:
+        return file.read()

@@ -15,13 +15,14 @@ from .. import limits
 from ..access.credentials import PROOF_HEADER
 from ..box import Box
 from ..errors import DISK_FULL, Refusal, describe
+from .downloads import DownloadRoutes
 from .scans import ScanRoutes
 from .uploads import UploadRoutes
 from .whip import SIZE_HEADER, WhipRoutes
 
 STATIC = Path(__file__).resolve().parents[2] / "static"
 
-_PUBLIC_ROUTES = ("page", "static")
+_STATIC_ROUTES = ("page", "static")
 _RETRY_SECONDS = 10
 _HEADERS = {
     "Content-Security-Policy": (
@@ -39,7 +40,7 @@ logger = logging.getLogger(__name__)
 
 
 class Gate:
-    """Lets only the static files, and a browser's preflight, through without the token."""
+    """Lets only the static files, a download's secret address and a browser's preflight through without the token."""
 
     def __init__(self, token: str) -> None:
         self.proof = ""  # that we know the token, for a sender that cannot trust our certificate
@@ -50,7 +51,12 @@ class Gate:
         preflight = request.method == "OPTIONS" and "Access-Control-Request-Method" in request.headers
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         known = hmac.compare_digest(_digest(token.strip()), self._digest) and scheme.lower() == "bearer"
-        if known or _is_public(request) or (preflight and _is_whip(request)):
+        if (
+            known
+            or _is_static(request)
+            or request.match_info.route.name == "download"
+            or (preflight and _is_whip(request))
+        ):
             return await handler(request)
         response = _error(HTTPStatus.UNAUTHORIZED, "The token is wrong or missing. Scan the box's QR code again.")
         response.headers.update({"WWW-Authenticate": 'Bearer realm="walksplat"', PROOF_HEADER: self.proof})
@@ -59,7 +65,7 @@ class Gate:
 
 def make_app(box: Box, gate: Gate, media_addresses: Callable[[str], list[str]]) -> web.Application:
     app = web.Application(middlewares=[gate.check, _errors_as_json], client_max_size=limits.OFFER_BYTES)
-    for routes in (WhipRoutes(box, media_addresses), ScanRoutes(box), UploadRoutes(box)):
+    for routes in (WhipRoutes(box, media_addresses), ScanRoutes(box), UploadRoutes(box), DownloadRoutes(box)):
         app.add_routes(routes.table())
     app.router.add_get("/", _static_file, name="page")
     app.router.add_get(r"/static/{name:[\w-][\w.-]{0,99}}", _static_file, name="static")
@@ -79,8 +85,6 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
         return _error(refusal.status, str(refusal))
     except UserError as error:
         return _error(HTTPStatus.UNPROCESSABLE_ENTITY, str(error))
-    except web.HTTPRequestEntityTooLarge as error:
-        return _error(error.status, f"An offer or a change may be {limits.OFFER_BYTES:,} bytes at most.")
     except web.HTTPError as error:
         response = _error(error.status, f"{error.reason}.")
         response.headers.update({name: value for name, value in error.headers.items() if name == "Allow"})
@@ -96,7 +100,7 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS | _WHIP_HEADERS if _is_whip(request) else _HEADERS)
-    response.headers["Cache-Control"] = "no-cache" if _is_public(request) else "no-store"
+    response.headers["Cache-Control"] = "no-cache" if _is_static(request) else "no-store"
 
 
 def _error(status: int, sentence: str) -> web.Response:
@@ -104,8 +108,8 @@ def _error(status: int, sentence: str) -> web.Response:
     return web.json_response({"error": sentence}, status=status, headers=headers)
 
 
-def _is_public(request: web.Request) -> bool:
-    return request.match_info.route.name in _PUBLIC_ROUTES
+def _is_static(request: web.Request) -> bool:
+    return request.match_info.route.name in _STATIC_ROUTES
 
 
 def _is_whip(request: web.Request) -> bool:

@@ -6,22 +6,16 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import BinaryIO
-from urllib.parse import quote
 
 from aiohttp import web
-from pydantic import TypeAdapter, ValidationError
 
-from ....export.options import MEDIA_TYPES, Crop, ExportOptions
 from ...store.folder import ScanFolder
 from .. import limits
 from ..box import Box
 from ..errors import Refusal
 from ..jobs.audience import Write, replay
 
-_EDITABLE = {"name", "scale", "crop"}
-_EXPORT_OPTIONS = TypeAdapter(ExportOptions)
-_SAVED_SUFFIXES = (".ply", ".spz")
+_EDITABLE = {"name", "scale", "crop", "view"}
 
 
 class ScanRoutes:
@@ -39,7 +33,6 @@ class ScanRoutes:
             web.get("/api/scans/{id}/stream", self._stream, allow_head=False),
             web.get("/api/scans/{id}/thumbnail.jpg", self._thumbnail),
             web.get("/api/scans/{id}/keyframes/{index:[0-9]{1,9}}.jpg", self._keyframe),
-            web.get("/api/scans/{id}/scene.{extension}", self._export),
         ]
 
     async def _list(self, request: web.Request) -> web.Response:
@@ -89,27 +82,6 @@ class ScanRoutes:
     async def _keyframe(self, request: web.Request) -> web.FileResponse:
         return _picture(self._folder(request).keyframe_path(int(request.match_info["index"])))
 
-    async def _export(self, request: web.Request) -> web.Response:
-        scan_id, suffix = request.match_info["id"], f".{request.match_info['extension']}"
-        folder = self._folder(request)
-        if suffix not in MEDIA_TYPES:
-            raise Refusal(HTTPStatus.NOT_FOUND, f"The formats are {', '.join(MEDIA_TYPES)}.")
-        options = _export_options(request)
-        record = await asyncio.to_thread(folder.record)
-        if not (self._box.library.read_only or folder.scene_path.exists()):
-            raise Refusal(HTTPStatus.CONFLICT, "This scan has no scene yet. Finish it first.")
-        saved = folder.scene_path.with_suffix(suffix)
-        as_saved = options == ExportOptions(crop=Crop.NONE) or (options == ExportOptions() and record.crop is None)
-        if as_saved and record.scale is None and suffix in _SAVED_SUFFIXES and saved.exists():
-            file = await asyncio.to_thread(_open_saved, folder, saved)
-        else:
-            file = await self._box.exports.open(scan_id, suffix, options)
-        name = quote(record.name.replace("/", "-") + suffix, safe="")
-        disposition = f"attachment; filename=\"scene{suffix}\"; filename*=UTF-8''{name}"
-        return web.Response(
-            body=file, headers={"Content-Type": MEDIA_TYPES[suffix], "Content-Disposition": disposition}
-        )
-
     def _folder(self, request: web.Request) -> ScanFolder:
         return self._box.library.folder(request.match_info["id"])
 
@@ -134,16 +106,3 @@ def _picture(path: Path) -> web.FileResponse:
     if not path.is_file():
         raise Refusal(HTTPStatus.NOT_FOUND, "The scan has no such picture.")
     return web.FileResponse(path)
-
-
-def _open_saved(folder: ScanFolder, path: Path) -> BinaryIO:
-    with folder.holding_still():
-        return path.open("rb")
-
-
-def _export_options(request: web.Request) -> ExportOptions:
-    try:
-        return _EXPORT_OPTIONS.validate_python(dict(request.query), extra="forbid")
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise Refusal(HTTPStatus.BAD_REQUEST, f"The option {fault['loc'][0]} is not valid: {fault['msg']}.") from None

@@ -85,7 +85,7 @@ def test_a_name_stays_text(server, scan_id):
     assert server.request("PATCH", f"/api/scans/{scan_id}", {"name": name}).json()["name"] == name
     reply = server.request("GET", f"/api/scans/{scan_id}/scene.spz")
     assert "Set-Cookie" not in reply.headers
-    assert unquote(reply.headers["Content-Disposition"].rpartition("''")[2]) == name.replace("/", "-") + ".spz"
+    assert unquote(reply.headers["Content-Disposition"].rpartition("''")[2]) == "-b-Küche-b-Set-Cookie- a=b; ..-.spz"
     assert reply.body == (server.data / scan_id / "scene.spz").read_bytes()
 
 
