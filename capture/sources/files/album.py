@@ -4,6 +4,8 @@ import os
 from collections.abc import Container, Iterator
 from pathlib import Path
 
+import cv2
+
 from ...errors import UserError
 from ...frame import Frame
 from ..bars import WHOLE
@@ -28,11 +30,11 @@ class Album:
         self._photos = self._listing.photos
         if not self._photos:
             raise UserError(f"{path} holds no photos. {_advice(path, entries)}")
-        masks = [mask.entry for mask in self._listing.masks.values()]
-        self.files = list(dict.fromkeys(entry.file for entry in self._photos + masks))
+        masks = list(self._listing.masks.values())
+        self.files = list(dict.fromkeys(entry.file for entry in self._photos + [mask.entry for mask in masks]))
         self.count: int | None = len(self._photos)
         self.warnings = list(self._listing.warnings)
-        self._framing = find_framing(self._photos)
+        self._framing = find_framing(self._photos, masks)
         next(self._readable(map(self._read, range(len(self._photos)))))  # refuses a bad folder before any work begins
 
     def frames(self, only: Container[int] | None = None) -> Iterator[Frame]:
@@ -47,11 +49,16 @@ class Album:
             photo = read_photo(entry, self._long_side, window, self._listing.masks.get(entry))
         except UserError as error:
             return str(error)
-        blank, matte = photo.masked, photo.alpha
-        if matte is not None and not self._framing.is_cut_out:
-            blank, matte = (matte < 255) | (False if blank is None else blank), None
+        picture, alpha, wanted, framing = photo.picture, photo.alpha, photo.wanted, self._framing
+        matte, blank = alpha if framing.is_cut_out else None, None
+        if wanted is not None and framing.is_outlined:
+            picture = cv2.multiply(picture, cv2.merge([wanted] * 3), scale=1 / 255)
+            matte = wanted if matte is None else cv2.multiply(matte, wanted, scale=1 / 255)
+        for cover, is_matte in ((alpha, framing.is_cut_out), (wanted, framing.is_outlined)):
+            if cover is not None and not is_matte:
+                blank = (cover < 255) | (False if blank is None else blank)
         seconds = index * _SECONDS_APART
-        return Frame(index, seconds, photo.picture, focal_hint=photo.focal_hint, blank=blank, matte=matte)
+        return Frame(index, seconds, picture, focal_hint=photo.focal_hint, blank=blank, matte=matte)
 
     def _readable(self, outcomes: Iterator[Frame | str]) -> Iterator[Frame]:
         faults, count = [], len(self._photos)

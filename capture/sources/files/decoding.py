@@ -19,6 +19,7 @@ from ..sizes import MAX_JPEG_PIXELS, MAX_PHOTO_PIXELS, MAX_PROGRESSIVE_JPEG_PIXE
 from .entries import READING_ERRORS, Entry
 
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+Image.core.set_block_size(64 << 20)  # malloc would keep smaller blocks for each thread, after a large photo has gone
 Image.MAX_IMAGE_PIXELS = MAX_JPEG_PIXELS
 warnings.simplefilter("error", Image.DecompressionBombWarning)
 
@@ -76,10 +77,10 @@ def decoded(entry: Entry, long_side: int, window: Window = WHOLE) -> Iterator[tu
 def shrunk(image: Image.Image, window: Window, size: tuple[int, int]) -> Picture:
     """The window at this size, as RGB or premultiplied RGBA. It goes by bands, so a large picture is never copied."""
     left, top, right, bottom = window.box(*image.size)
-    rows = max(1, _BAND_PIXELS // (right - left))
+    rows = max(1, _BAND_PIXELS // image.width)
+    if image.height <= rows:
+        return resized(window.crop(_layers(image)), *size)
     bands = (_layers(image.crop((left, row, right, min(row + rows, bottom)))) for row in range(top, bottom, rows))
-    if bottom - top <= rows:
-        return resized(next(bands), *size)
     return resized(np.concatenate([resized(band, size[0], len(band)) for band in bands]), *size)
 
 

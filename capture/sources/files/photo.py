@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
-from ...arrays import Mask, Picture
+from ...arrays import Picture
 from ...errors import UserError
 from .. import colour
 from ..bars import WHOLE, Window
@@ -27,7 +27,7 @@ _SAME_SHAPE = 0.02
 class Photo:
     picture: Picture  # over black, where it is transparent
     alpha: Picture | None  # (H, W), unless it is opaque
-    masked: Mask | None  # (H, W)
+    wanted: Picture | None  # (H, W): how much of each pixel its mask keeps
     focal_hint: float | None  # focal length over the long side, if EXIF gives that
 
 
@@ -45,7 +45,7 @@ def read_photo(entry: Entry, long_side: int, window: Window = WHOLE, mask: MaskF
         return Photo(picture, alpha, None, focal_hint)
     ignored = _laid_over(mask, aspect, orientation, long_side)
     ignored = cv2.resize(window.crop(ignored), size, interpolation=cv2.INTER_AREA)
-    return Photo(picture, alpha, _upright(ignored, orientation) > 0, focal_hint)
+    return Photo(picture, alpha, ~_upright(ignored, orientation), focal_hint)
 
 
 def _laid_over(mask: MaskFile, aspect: float, orientation: int, long_side: int) -> Picture:

@@ -22,8 +22,9 @@ DEPTH = blotches()[..., 0] * np.uint16(9)
 
 
 def wanted(index):
-    mask = np.zeros((64, 96), np.uint8)
-    mask[8:40, 8 * index : 48] = 255
+    """All but a passer-by."""
+    mask = np.full((64, 96), 255, np.uint8)
+    mask[8:40, 8 * index : 48] = 0
     return mask
 
 
@@ -152,6 +153,20 @@ def test_masks_are_known_by_every_tools_names(packed, photos, masks, content):
 def test_one_mask_may_serve_every_photo(packed):
     frames, _ = read(packed({"images/{}.jpg": photo, "masks/mask.png": wanted(1)}))
     assert all(np.array_equal(frame.blank, wanted(1) == 0) for frame in frames)
+
+
+@pytest.mark.parametrize("moves", [True, False])
+def test_masks_that_outline_a_subject_cut_it_out_and_a_lenss_rim_does_not(tmp_path, moves):
+    def island(index):
+        return ~wanted(1 + index * moves)
+
+    for frame in open_input(write(tmp_path, {"{}.png": photo, "{}.mask.png": island}), 640).frames():
+        kept = island(frame.index)
+        if moves:
+            assert frame.blank is None and np.array_equal(frame.matte, kept)
+            assert np.array_equal(frame.image, photo(frame.index) & kept[..., None])
+        else:
+            assert frame.matte is None and np.array_equal(frame.blank, kept == 0)
 
 
 def project(mask_path):
