@@ -16,7 +16,7 @@ Plane: TypeAlias = tuple[Floats, float]  # its normal, and the share of the poin
 
 _TOP = np.array([0.0, -1.0, 0.0])  # of a picture, as it was taken
 _ROLL = np.radians(5)  # how far from level a whole walk's horizons are
-_PITCH = np.radians(30)
+_USUAL_PITCH, _PITCH = np.radians([15, 30])  # people look down at a table more often than up at a wall
 _CLIMB = np.radians(12)  # of the path
 _STRIDES = 8  # into which the path is cut
 _OUTLIER = 3  # times the usual roll or climb
@@ -41,7 +41,8 @@ def estimate_up(keyframes: Sequence[Keyframe]) -> Floats:
     stride = -(-len(keyframes) // _STRIDES)
     steps = normalised(survey.positions[stride:] - survey.positions[:-stride])
     # Each cue is a quadratic cost on the direction, so the best direction is an eigenvector.
-    loose, up = _along(picture_up) / _PITCH**2, picture_up
+    usual_up = normalised(tops.mean(axis=0) - np.tan(_USUAL_PITCH) * survey.poses[:, :3, 2].mean(axis=0))
+    loose, up = _along(usual_up) / _PITCH**2, picture_up
     for _ in range(4):
         level = _across(rights, up, _ROLL) + _across(steps, up, _CLIMB)
         up = _cheapest(loose + level, picture_up)

@@ -8,12 +8,11 @@ from ..capture.arrays import Floats
 from ..capture.geometry import Similarity, normalised
 from ..capture.keyframe import Keyframe
 from .gravity import estimate_up
+from .life_size import LevelledWalk, guess_scale
 from .survey import Survey, find_focus
 
 __all__ = ["estimate_up", "ground_frame"]
 
-ARMS_LENGTH = 0.6  # metres from the camera to a subject that was circled
-EYE_HEIGHT = 1.5  # metres from the camera down to the floor otherwise
 _POINTS = 20_000
 _MIN_GROUND_POINTS = 20
 _STRAY_SHARE = 0.04
@@ -39,14 +38,15 @@ def ground_frame(keyframes: Sequence[Keyframe]) -> Similarity:
     if focus is None:
         origin, reach = np.median(cameras, axis=0), float(np.median(survey.depths))
         drop = _ground(points[:, 1] - origin[1], _MIN_DROP * reach, reach) or reach / 2
-        scale = EYE_HEIGHT / drop
     else:
         origin = rotation @ focus
         reach = float(np.median(np.linalg.norm(cameras - origin, axis=1)))
         near = np.linalg.norm((points - origin)[:, ::2], axis=1) < _SUPPORT_RADIUS * reach
         drop = _ground(points[near, 1] - origin[1], -_MIN_DROP * reach, reach) or 0.0
-        scale = ARMS_LENGTH / reach
     origin[1] += drop
+    pitch = float(np.arcsin(np.median(survey.poses[:, :3, 2] @ rotation[1]).clip(-1, 1)))
+    ground_drop = float(origin[1] - np.median(cameras[:, 1]))
+    scale = guess_scale(LevelledWalk(cameras, pitch, points, survey.depths, focus is not None, reach, ground_drop))
     return Similarity(rotation, -scale * origin, scale)
 
 

@@ -9,9 +9,11 @@ from scipy.spatial.transform import Rotation
 
 from support.walks import TINY, forward_walk, loop_walk, orbit_walk, turning_walk
 from walksplat.capture.camera import Camera
-from walksplat.capture.geometry import Similarity, invert, make_pose, transform
-from walksplat.capture.keyframe import Correction
-from walksplat.export.orientation import ARMS_LENGTH, EYE_HEIGHT, estimate_up, ground_frame
+from walksplat.capture.frame import Frame
+from walksplat.capture.geometry import Similarity, invert, look_at, make_pose, transform
+from walksplat.capture.keyframe import Correction, Keyframe
+from walksplat.export.life_size import EYE_HEIGHT
+from walksplat.export.orientation import estimate_up, ground_frame
 
 UP = np.array([0.0, -1.0, 0.0])
 WALKS = {
@@ -74,13 +76,12 @@ def test_a_sensor_decides_and_one_bad_reading_does_not():
 
 
 @pytest.mark.parametrize("name", ["orbit", "quarter"])
-def test_a_subject_stands_on_the_origin_at_arms_length(name):
+def test_a_subject_stands_on_the_origin_at_its_true_size(name):
     keyframes, world = as_tracked(true_keyframes(name), seed=1)
     frame = ground_frame(keyframes)
-    foot, flowers = frame.points(world.points(np.array([[0, 0, 0], [0, -0.9, 0]])))
-    assert np.linalg.norm(foot) < 0.03
+    assert np.linalg.norm(frame.points(world.points(np.zeros(3)))) < 0.05 * 1.6 * frame.scale * world.scale
+    assert frame.scale * world.scale == pytest.approx(1, rel=0.2)
     cameras = np.array([frame.pose(keyframe.world_from_camera) for keyframe in keyframes])
-    assert np.median(np.linalg.norm(cameras[:, :3, 3] - flowers, axis=1)) == pytest.approx(ARMS_LENGTH, rel=0.05)
     assert cameras[0, 2, 2] > 0.8
 
 
@@ -106,6 +107,54 @@ def test_a_table_that_fills_the_view_is_not_taken_for_the_floor():
 
     frame = ground_frame([with_table(keyframe) for keyframe in true_keyframes("forward")])
     assert abs(frame.points(np.zeros(3))[1]) < 0.1
+
+
+def filmed(random, surfaces, eyes, targets):
+    """Keyframes of boxes of points, each a (count, centre, size) in metres, from a hand that wanders by 3 cm."""
+    points = np.vstack([centre + size * random.uniform(-0.5, 0.5, (n, 3)) for n, centre, size in surfaces])
+    keyframes = []
+    for index, (eye, target) in enumerate(zip(eyes, np.broadcast_to(targets, eyes.shape), strict=True)):
+        pose = look_at(eye + random.normal(0, 0.03, 3), target)
+        seen = transform(invert(pose), points)
+        seen = random.permutation(seen[(np.abs(seen[:, :2]) < (0.6, 0.45) * seen[:, 2:]).all(axis=1)])[:300]
+        keyframes.append(Keyframe(Frame(index, index, None), 0, TINY, pose, TINY.project(seen), seen[:, 2]))
+    return keyframes
+
+
+def circle(radius, height, degrees=200):
+    angles = np.radians(np.linspace(0, degrees, 20))
+    return np.column_stack([radius * np.sin(angles), np.full(20, -height), -radius * np.cos(angles)])
+
+
+def sweep(length, height, degrees_down):
+    eyes = np.linspace((-length / 2, -height, 0), (length / 2, -height, 0), 20)
+    return eyes, eyes + np.array([0, height, height / np.tan(np.radians(degrees_down))])
+
+
+FLOOR, TABLE = (9000, (0, 0, 0), (12, 0, 12)), (3000, (0, -0.75, 0), (1.6, 0, 1.2))
+TOY, CHAIR = (500, (0, -0.83, 0), (0.12, 0.16, 0.12)), (200, (0, -0.45, 0), (0.5, 0.9, 0.5))
+SHOTS = {
+    "a chair on the ground": ([FLOOR, CHAIR], circle(1.0, 1.4), (0, -0.4, 0)),
+    "a statue in a square": (
+        [(9000, (0, 0, 0), (30, 0, 30)), (900, (0, -1.5, 0), (1, 3, 1))],
+        circle(4, 1.6),
+        (0, -1.4, 0),
+    ),
+    "a toy on a table in a room": ([FLOOR, TABLE, TOY], circle(0.35, 0.95), (0, -0.83, 0)),
+    "a toy on a table that fills the view": ([TABLE, TOY], circle(0.35, 1.15), (0, -0.8, 0)),
+    "a toy cut out": ([TOY], circle(0.45, 1.0), (0, -0.83, 0)),
+    "a table from above": ([(3000, (0, 0, 0), (1.6, 0, 1.2))], *sweep(0.4, 0.4, 85)),
+    "a table from a chair": ([(3000, (0, 0, 0.3), (1.6, 0, 0.8))], *sweep(0.4, 0.3, 50)),
+    "a pavement, looking down": ([(9000, (0, 0, 0), (20, 0, 8))], *sweep(12, 1.4, 45)),
+}
+
+
+@pytest.mark.parametrize("name", SHOTS)
+def test_the_guess_tells_a_table_from_a_floor(name):
+    """The wrong choice is out by a factor of three or more."""
+    for seed in range(4):
+        keyframes, world = as_tracked(filmed(np.random.default_rng(seed), *SHOTS[name]), seed)
+        assert 1 / 1.7 < ground_frame(keyframes).scale * world.scale < 1.7
 
 
 def test_a_subject_on_a_blank_floor_is_not_sunk_into_it():
