@@ -19,7 +19,8 @@ from ..sizes import MAX_JPEG_PIXELS, MAX_PHOTO_PIXELS, MAX_PROGRESSIVE_JPEG_PIXE
 from .entries import READING_ERRORS, Entry
 
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-Image.core.set_block_size(64 << 20)  # malloc would keep smaller blocks for each thread, after a large photo has gone
+# malloc would keep smaller blocks for each thread, after a large photo has gone.
+Image.core.set_block_size(64 << 20)  # type: ignore[attr-defined]
 Image.MAX_IMAGE_PIXELS = MAX_JPEG_PIXELS
 warnings.simplefilter("error", Image.DecompressionBombWarning)
 
