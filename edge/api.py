@@ -13,9 +13,11 @@ from ..capture.frame import Frame
 from ..capture.geometry import normalised
 from ..export.formats.writers import write_splats
 from ..export.options import Crop, ExportOptions
+from ..export.render_options import Background, RenderOptions
 from ..models.gaussians import Gaussians
 from .events import Event, Preview
 from .exporting import export_scene, load_scene
+from .rendering import render_picture, render_scene
 from .scanning.pipeline import Scanner
 from .scanning.resources import prepare
 from .settings import Device, Quality, Settings
@@ -23,10 +25,12 @@ from .store.folder import ScanFolder
 from .store.scan import Segment
 
 __all__ = [
+    "Background",
     "Device",
     "ExportOptions",
     "Gaussians",
     "Quality",
+    "RenderOptions",
     "Segment",
     "Session",
     "Settings",
@@ -34,6 +38,8 @@ __all__ = [
     "export",
     "load",
     "load_scan",
+    "render",
+    "render_to",
     "save",
     "scan",
 ]
@@ -114,6 +120,23 @@ def save(gaussians: Gaussians, path: str | PathLike[str]) -> None:
 def export(source: str | PathLike[str], output: str | PathLike[str], options: ExportOptions | None = None) -> None:
     """As `walksplat export` does, with the scan's scale and crop."""
     export_scene(Path(source), Path(output), options or ExportOptions())
+
+
+def render(
+    source: str | PathLike[str], options: RenderOptions | None = None, part: ExportOptions | None = None
+) -> Picture:
+    """A still, uint8 RGB (H, W, 3), or RGBA with a transparent background. `part` says what to crop."""
+    return render_picture(Path(source), options or RenderOptions(), part or ExportOptions())
+
+
+def render_to(
+    source: str | PathLike[str],
+    output: str | PathLike[str],
+    options: RenderOptions | None = None,
+    part: ExportOptions | None = None,
+) -> None:
+    """As `walksplat render` does: a still or a video, by the extension."""
+    render_scene(Path(source), Path(output), options or RenderOptions(), part or ExportOptions())
 
 
 def _direction(up: Floats) -> Floats:

@@ -10,7 +10,8 @@ from ..capture.atomic import replacing
 from ..capture.camera import Camera
 from ..capture.encoding import encode_video
 
-STILL_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
+TRANSPARENT_SUFFIXES = (".png", ".webp")
+STILL_SUFFIXES = (*TRANSPARENT_SUFFIXES, ".jpg", ".jpeg")
 VIDEO_CODECS = {
     ".mp4": ("libx264", {"crf": "18", "preset": "veryfast"}),
     ".webm": ("libvpx-vp9", {"crf": "28", "b": "0", "deadline": "realtime", "cpu-used": "6"}),

@@ -6,6 +6,7 @@ import numpy as np
 
 from ....capture.atomic import replacing
 from ....export.formats import read_splats
+from ....export.layout import Layout, box_fields
 from ....export.orientation import estimate_up
 from ....export.stream.snapshot import encode_scene
 from ....export.stream.wire import HELLO, status_message, view_fields
@@ -30,8 +31,8 @@ def scene_stream(source: Path) -> bytes:
     finished = folder.scene_path.exists()
     view = view_fields(keyframes[0].camera, path, _UPRIGHT if finished else estimate_up(keyframes))
     box = find_subject(gaussians, keyframes) if finished else None
-    subject = box and {"min": box.low.tolist(), "max": box.high.tolist()}
-    status = status_message(splats=len(gaussians), pose=None, subject=subject, **view)
+    layout = Layout.of(gaussians, keyframes, box).fields() if finished and len(gaussians) else None
+    status = status_message(splats=len(gaussians), pose=None, subject=box_fields(box), layout=layout, **view)
     return status + encode_scene(gaussians)
 
 
