@@ -4,6 +4,7 @@ with chromium(write_camera(walk, path)) as browser, Tab(browser, server.link) as
     tab.press("Start scan")
 """
 
+import re
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ import cv2
 import numpy as np
 from playwright.sync_api import expect, sync_playwright
 
+from support.cameras import READ_CAMERA, camera_of
 from support.needs import ROOT, lacking, program
 
 PATIENCE_MS = 180_000  # WebGL in software is slow, and so is a busy machine
@@ -69,7 +71,7 @@ class Tab:
         self.context.set_default_timeout(PATIENCE_MS)
         self.page = self.context.new_page()
         self.requests, self.faults = [], []
-        self._origin = "://".join(urlsplit(link)[:2])
+        self._own = link if link.startswith("file:") else "://".join(urlsplit(link)[:2]) + "/"
         self.context.on("request", lambda request: self.requests.append(request.url))
         self.page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))
         self.page.on("console", self._note)
@@ -85,7 +87,7 @@ class Tab:
             print(self.page.locator("body").aria_snapshot(), *self.faults, sep="\n")
         self.context.close()
         assert not self.faults, self.faults
-        foreign = [url for url in self.requests if not url.startswith((f"{self._origin}/", "blob:", "data:"))]
+        foreign = [url for url in self.requests if not url.startswith((self._own, "blob:", "data:"))]
         assert not foreign, foreign
 
     def _note(self, message):
@@ -102,7 +104,11 @@ class Tab:
         expect(self.page.get_by_text(text).first).to_be_visible()
 
     def download(self, choice):
+        """By its purpose, as in "For 3D printing", or by its format."""
         self.press("Download")
+        if not str(getattr(choice, "pattern", choice)).startswith("For "):
+            self.page.get_by_text("All formats").click()
+            choice = re.compile(f"^{choice}") if isinstance(choice, str) else choice
         with self.page.expect_download() as download:
             self.page.get_by_role("button", name=choice).click()
         return download.value
@@ -111,6 +117,11 @@ class Tab:
         """Until some are drawn and, if `at_rest`, nothing is left to draw."""
         rest = '[aria-busy="false"]' if at_rest else ""
         self.page.wait_for_selector(f'canvas[data-splats]:not([data-splats="0"]){rest}', state="attached")
+
+    def camera(self):
+        """The lens and world_from_camera, once the view has come to rest."""
+        self.wait_for_splats(at_rest=True)
+        return camera_of(self.page.evaluate(f"() => {{ {READ_CAMERA} }}"))
 
     def picture(self):
         """What the scene's canvas shows, RGB, without the controls that lie over it."""

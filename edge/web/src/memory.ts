@@ -1,6 +1,6 @@
 /** What this browser keeps between visits. Where storage is blocked, it lasts as long as the page. */
 
-type Key = "token" | "lens" | "unit";
+type Key = "token" | "lens" | "unit" | `hinted-${string}`;
 
 const kept = new Map<Key, string>();
 

@@ -1,9 +1,9 @@
 """The library and the viewer, in Chromium, against a real box that holds a fitted scan."""
 
-import re
 import shutil
 import zipfile
 
+import cv2
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -15,8 +15,10 @@ from support.walks import orbit_walk
 from walksplat.capture.camera import Camera
 from walksplat.capture.geometry import look_at, transform
 from walksplat.edge.store.folder import ScanFolder
+from walksplat.export.depth import surface_depths
 from walksplat.export.formats import read_splats
 from walksplat.export.formats.ply import write_ply
+from walksplat.export.viewpoints import Viewpoints
 from walksplat.models.backends.cpu.backend import CpuBackend
 
 SETTINGS = ("--quality", "fast", "--depth-model", "none", "--max-size", "240", "--max-splats", "10000")
@@ -84,13 +86,13 @@ def settle(tab):
 
 
 def opening_view(box, scan, width, height):
-    """The viewer opens where the middle keyframe was, level, facing the subject, and takes in as much as it did."""
+    """The viewer opens where a keyframe was, level, facing the subject, and takes in as much as it did."""
     *_, stream = box.watch(scan.path.name)
     keyframes = scan.load(images=False).segments[0].keyframes
-    middle, subject = keyframes[len(keyframes) // 2], stream.status["subject"]
-    lens = middle.camera
+    eye, subject, lens = stream.status["layout"]["opening"][:3], stream.status["subject"], keyframes[0].camera
+    (eye,) = (k.world_from_camera[:3, 3] for k in keyframes if np.allclose(k.world_from_camera[:3, 3], eye, atol=1e-4))
     camera = Camera(width, height, lens.focal * np.sqrt(width * height / (lens.width * lens.height)))
-    pose = look_at(middle.world_from_camera[:3, 3], np.mean([subject["min"], subject["max"]], axis=0))
+    pose = look_at(eye, np.mean([subject["min"], subject["max"]], axis=0))
     return camera, pose, stream.gaussians
 
 
@@ -126,7 +128,12 @@ def test_every_harmonic_is_drawn(browser, box, scan):
 
 
 def test_two_taps_and_a_distance_set_the_size(browser, box, scan):
-    taps = np.array([[90, 290], [230, 300]])
+    camera, pose, streamed = opening_view(box, scan, 320, 560)
+    depth, trust = next(surface_depths(streamed, Viewpoints(camera, [pose]))).T
+    # Left and right, where a pixel shows one clear surface: at an edge there is no one true depth.
+    trust = cv2.blur(trust * np.isfinite(depth), (7, 7))
+    corners = np.array([[60, 260], [200, 260]])
+    taps = corners + [np.unravel_index(trust[x : x + 60, y : y + 60].argmax(), (60, 60)) for x, y in corners]
     with viewer(browser, box, scan) as tab:
         settle(tab)
         tab.sees("size is a guess")
@@ -137,8 +144,7 @@ def test_two_taps_and_a_distance_set_the_size(browser, box, scan):
         tab.page.get_by_label("Unit").select_option("ft")
         tab.press("Set size")
         tab.sees("· life-size")
-    camera, pose, streamed = opening_view(box, scan, 320, 560)
-    depths = render(streamed, camera, pose).depth[taps[:, 1], taps[:, 0]]
+    depths = depth[taps[:, 0], taps[:, 1]]
     first, second = transform(pose, camera.rays(taps) * depths[:, None])
     assert scan.record().scale * np.linalg.norm(first - second) == pytest.approx(1.5 * 0.3048, rel=0.1)
 
@@ -168,10 +174,10 @@ def test_the_crop_box_follows_its_handles_and_trims_downloads(browser, box, scan
 
 
 def test_every_format_downloads(browser, box, scan):
-    starts = {"SPZ": b"\x1f\x8b", "PLY": b"ply", "SOG": b"PK", "GLB For": b"glTF", "USDZ For": b"PK"}
+    starts = {"SPZ Small": b"\x1f\x8b", "PLY": b"ply", "SOG": b"PK", "GLB For": b"glTF", "USDZ For": b"PK"}
     with viewer(browser, box, scan, script=NO_WEBGL) as tab:
         for choice, start in starts.items():
-            download = tab.download(re.compile(f"^{choice}"))
+            download = tab.download(choice)
             assert download.suggested_filename == f"Still life.{choice.split()[0].lower()}"
             assert download.path().read_bytes().startswith(start)
 

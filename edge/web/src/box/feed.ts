@@ -1,5 +1,6 @@
 /** Follows a scan's stream to its end, joining again whenever it breaks. */
 
+import type { Layout } from "../moving/layout.ts";
 import { MAX_SPLATS } from "../scene/streamed.ts";
 import { type Message, StreamDecoder, type Status as StreamStatus } from "../stream.ts";
 import { sleep, within } from "../time.ts";
@@ -14,6 +15,7 @@ export interface Status extends StreamStatus {
   /** Whether frames are reaching the box. */
   video?: boolean;
   subject?: Bounds | null;
+  layout?: Layout | null;
 }
 
 export interface FeedListener {

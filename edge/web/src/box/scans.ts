@@ -11,6 +11,12 @@ export interface Bounds {
   max: Triple;
 }
 
+/** A camera's place, and what it looks at, in scene.ply's axes and units. */
+export interface SavedView {
+  position: Triple;
+  target: Triple;
+}
+
 export interface Scan {
   id: string;
   name: string;
@@ -22,6 +28,7 @@ export interface Scan {
   /** Metres per scene unit. Until it is set, a unit is a guessed metre. */
   scale: number | null;
   crop: Bounds | null;
+  view: SavedView | null;
   /** What the walk circled. It comes in the stream. */
   subject?: Bounds | null;
   read_only: boolean;
@@ -43,7 +50,10 @@ export async function getScan(id: string, signal: AbortSignal): Promise<Scan> {
   return (await request(scanPath(id), { signal })).json();
 }
 
-export async function changeScan(id: string, change: Partial<Pick<Scan, "name" | "scale" | "crop">>): Promise<void> {
+export async function changeScan(
+  id: string,
+  change: Partial<Pick<Scan, "name" | "scale" | "crop" | "view">>,
+): Promise<void> {
   const headers = { "Content-Type": "application/json" };
   await request(scanPath(id), { method: "PATCH", headers, body: JSON.stringify(change) });
 }

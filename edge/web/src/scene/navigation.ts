@@ -1,20 +1,22 @@
-/** Moves the stage's camera: after the phone, or by the user's fingers. */
+/** Moves the stage's camera: after the phone, or as a rig says. */
 
-import { type Box3, MathUtils, Quaternion, Sphere, Vector3 } from "three";
-import { OrbitControls } from "three/addons/controls/OrbitControls.js";
+import { MathUtils, Quaternion, type Ray, Vector2, Vector3 } from "three";
+import type { Frustum } from "../moving/rig.ts";
+import type { Tourist } from "../moving/tourist.ts";
 import type { Pose } from "../stream.ts";
-import { onAbort } from "../time.ts";
+import { type Motion, onGestures } from "./gestures.ts";
 import { place } from "./poses.ts";
+import { rayThrough } from "./screen.ts";
 import { FLIP, type Stage } from "./stage.ts";
 
 /** The share of the way left after one second is exp(-rate). */
-const FOLLOW_RATE = 18;
-const COAST_RATE = 9;
+const [FOLLOW_RATE, GESTURE_RATE] = [18, 16];
 const SETTLED = 1e-4;
 const QUARTER_TURN = new Quaternion().setFromAxisAngle(new Vector3(0, 0, 1), Math.PI / 2);
 /** The share of an upright picture's height that a wide screen still shows. */
 const LEAST_HEIGHT = 0.8;
-const OVERVIEW_PITCH = MathUtils.degToRad(32);
+const FADE_MS = 300;
+const calm = matchMedia("(prefers-reduced-motion: reduce)");
 
 export interface Lens {
   width: number;
@@ -27,18 +29,19 @@ export class Navigation {
   lens: Lens = { width: 1, height: 1, focal: 1 };
   /** Whether the user has moved the view since it was last set. */
   touched = false;
-  private readonly controls: OrbitControls;
+  /** Null while the camera follows the phone. */
+  tourist: Tourist | null = null;
+  private readonly frustum: Frustum = { halfHeight: 1, aspect: 1 };
+  private start: ((frustum: Frustum) => Tourist) | null = null;
   private followed: { position: Vector3; rotation: Quaternion } | null = null;
+  /** What is left of the user's gestures. It is spent over a few pictures, so that they glide. */
+  private readonly pending = { drag: new Vector2(), slide: new Vector2(), zoom: 0 };
+  private resting = true;
 
   constructor(private readonly stage: Stage) {
-    this.controls = Object.assign(new OrbitControls(stage.camera, stage.canvas), { enableDamping: true });
-    this.controls.listenToKeyEvents(stage.canvas);
-    this.controls.addEventListener("change", () => stage.invalidate());
-    this.controls.addEventListener("start", () => {
-      this.touched = true;
-    });
+    const onFoot = () => this.tourist?.rig.kind === "walk";
+    onGestures(stage.canvas, stage.signal, onFoot, (motion) => this.take(motion));
     stage.beforeDraw.add((seconds) => this.move(seconds));
-    onAbort(stage.signal, () => this.controls.dispose());
   }
 
   /** `turned`: the phone is now held a quarter turn from how the scan began, which the pose does not show. */
@@ -55,58 +58,113 @@ export class Navigation {
       this.stage.camera.quaternion.copy(rotation);
     }
     this.followed = { position, rotation };
-    this.controls.enabled = false;
+    this.tourist = null;
     this.stage.invalidate();
   }
 
-  orbit(from: Vector3, target: Vector3): void {
+  /** Begins afresh. Until the user moves, it does so again whenever the screen changes its shape. */
+  begin(start: (frustum: Frustum) => Tourist): void {
+    this.fitFrustum();
+    this.start = start;
+    this.tourist = start(this.frustum);
     this.followed = null;
     this.touched = false;
-    // One undamped update spends what is left of the last swipe.
-    Object.assign(this.controls, { enabled: true, enableDamping: false }).update();
-    this.controls.enableDamping = true;
-    this.stage.camera.position.copy(from);
-    this.controls.target.copy(target);
-    this.controls.update();
+    this.spend(1);
     this.stage.invalidate();
   }
 
-  /** Turns about this point from now on. */
-  focus(target: Vector3): void {
-    this.orbit(this.stage.camera.position.clone(), target);
+  /** For what the user asks of the tourist by a button or a tap. */
+  change<Result>(change: (tourist: Tourist) => Result): Result | undefined {
+    const { tourist } = this;
+    if (!tourist) return undefined;
+    const before = tourist.rig;
+    this.spend(1);
+    const result = change(tourist);
     this.touched = true;
+    if (tourist.rig !== before || tourist.rig.touring) this.fadeIn();
+    this.stage.invalidate();
+    return result;
   }
 
-  /** Shows all of a box from above, on the side of `from`. */
-  overview(bounds: Box3, from: Vector3): void {
-    const { center, radius } = bounds.getBoundingSphere(new Sphere());
-    const narrowerHalf = Math.atan(this.halfHeight() * Math.min(1, this.stage.camera.aspect));
-    const bearing = Math.atan2(from.x - center.x, from.z - center.z);
-    const distance = Math.max(radius, SETTLED) / Math.sin(narrowerHalf);
-    this.orbit(
-      new Vector3().setFromSphericalCoords(distance, Math.PI / 2 - OVERVIEW_PITCH, bearing).add(center),
-      center,
-    );
+  /** Softens a cut from one place to another. */
+  fadeIn(): void {
+    if (!calm.matches) this.stage.canvas.animate({ opacity: [0.15, 1] }, FADE_MS);
   }
 
-  /** The tangent of half the vertical field of view. */
-  private halfHeight(): number {
+  /** From CSS pixels to a rig's measure of the screen. */
+  fromMiddle(x: number, y: number): [number, number] {
+    const { clientWidth, clientHeight } = this.stage.canvas;
+    return [(x - clientWidth / 2) / clientHeight, y / clientHeight - 0.5];
+  }
+
+  rayThrough(x: number, y: number): Ray {
+    return this.tourist?.rig.ray(...this.fromMiddle(x, y)) ?? rayThrough(this.stage, x, y);
+  }
+
+  private take({ drag, slide, zoom = 0 }: Motion): void {
+    if (!this.tourist) return;
+    this.tourist.rig.halt();
+    if (drag) this.pending.drag.add(drag);
+    if (slide) this.pending.slide.add(slide);
+    this.pending.zoom += zoom;
+    this.touched = true;
+    this.stage.invalidate();
+  }
+
+  /** Takes this share of what is pending. */
+  private spend(share: number): Required<Motion> {
+    const { pending } = this;
+    const [drag, slide] = [pending.drag, pending.slide].map((all) => all.clone().multiplyScalar(share));
+    const zoom = pending.zoom * share;
+    pending.drag.sub(drag);
+    pending.slide.sub(slide);
+    pending.zoom -= zoom;
+    return { drag, slide, zoom };
+  }
+
+  /** Returns whether the screen's shape has changed. */
+  private fitFrustum(): boolean {
     const { width, height, focal } = this.lens;
-    return Math.max(Math.sqrt((width * height) / this.stage.camera.aspect), LEAST_HEIGHT * height) / (2 * focal);
+    const [before, { aspect }] = [this.frustum.aspect, this.stage];
+    const halfHeight = Math.max(Math.sqrt((width * height) / aspect), LEAST_HEIGHT * height) / (2 * focal);
+    Object.assign(this.frustum, { halfHeight, aspect });
+    return aspect !== before;
   }
 
   private move(seconds: number): void {
-    const { camera } = this.stage;
-    camera.fov = MathUtils.radToDeg(2 * Math.atan(this.halfHeight()));
-    if (this.followed) {
-      const { position, rotation } = this.followed;
-      const share = 1 - Math.exp(-FOLLOW_RATE * seconds);
-      camera.position.lerp(position, share);
-      camera.quaternion.slerp(rotation, share);
-      if (camera.position.distanceTo(position) + camera.quaternion.angleTo(rotation) > SETTLED) this.stage.invalidate();
-    } else {
-      this.controls.dampingFactor = 1 - Math.exp(-COAST_RATE * seconds);
-      this.controls.update();
+    if (this.fitFrustum() && this.tourist && this.start) {
+      if (!this.touched) this.tourist = this.start(this.frustum);
+      else if (this.tourist.above) this.tourist.setAbove(true);
     }
+    const more = this.tourist ? this.ride(this.tourist, seconds) : this.chase(seconds);
+    const halfHeight = this.tourist?.rig.halfHeight ?? this.frustum.halfHeight;
+    this.stage.camera.fov = MathUtils.radToDeg(2 * Math.atan(halfHeight));
+    this.resting = !more;
+    if (more) this.stage.invalidate();
+  }
+
+  private ride({ rig }: Tourist, sinceLastPicture: number): boolean {
+    // Time spent at rest is no part of a movement.
+    const seconds = Math.min(sinceLastPicture, this.resting ? 1 / 60 : 1);
+    const { pending } = this;
+    const left = pending.drag.length() + pending.slide.length() + Math.abs(pending.zoom);
+    const share = calm.matches || left < 10 * SETTLED ? 1 : 1 - Math.exp(-GESTURE_RATE * seconds);
+    const { drag, slide, zoom } = this.spend(share);
+    rig.drag(drag.x, drag.y);
+    rig.slide(slide.x, slide.y);
+    if (zoom) rig.zoom(zoom);
+    const more = rig.advance(calm.matches && !rig.touring ? 60 : seconds);
+    this.stage.camera.position.copy(rig.stance.eye);
+    this.stage.camera.quaternion.copy(rig.stance.rotation);
+    return more || share < 1;
+  }
+
+  private chase(seconds: number): boolean {
+    if (!this.followed) return false;
+    const [{ camera }, { position, rotation }] = [this.stage, this.followed];
+    const share = 1 - Math.exp(-FOLLOW_RATE * seconds);
+    camera.position.lerp(position, share);
+    camera.quaternion.slerp(rotation, share);
+    return camera.position.distanceTo(position) + camera.quaternion.angleTo(rotation) > SETTLED;
   }
 }

@@ -41,6 +41,17 @@ export function pick(mesh: SplatMesh, stageRay: Ray, crop: Box3 | null): Vector3
   return null;
 }
 
+/** Whether any splat that shows has its centre in this box, which is in the stage's axes. */
+export function holdsSplats(mesh: SplatMesh, box: Box3): boolean {
+  mesh.updateWorldMatrix(true, false);
+  const [splats, kept] = [mesh.extSplats, box.clone().applyMatrix4(mesh.matrixWorld.clone().invert())];
+  for (let index = 0; splats && index < splats.numSplats; index++) {
+    const { center, opacity } = splats.getSplat(index);
+    if (opacity > MIN_ALPHA && kept.containsPoint(center)) return true;
+  }
+  return false;
+}
+
 const SAMPLES = 5000;
 const STRAY_SHARE = 0.05;
 

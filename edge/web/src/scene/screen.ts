@@ -3,7 +3,7 @@
 import { type Ray, Raycaster, Vector2, type Vector3 } from "three";
 import type { Stage } from "./stage.ts";
 
-const TAP_SLOP = 8;
+export const TAP_SLOP = 8;
 
 /** CSS pixels from the canvas's corner, or null behind the camera. */
 export function onScreen({ camera, canvas }: Stage, point: Vector3): Vector2 | null {

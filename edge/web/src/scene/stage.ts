@@ -62,7 +62,6 @@ export class Stage {
     frame.prepend(this.canvas);
     const resizing = new ResizeObserver(() => this.invalidate());
     resizing.observe(frame);
-    this.fitCamera();
     onAbort(signal, () => {
       resizing.disconnect();
       this.spark.dispose();
@@ -73,6 +72,10 @@ export class Stage {
 
   get canvas(): HTMLCanvasElement {
     return this.renderer.domElement;
+  }
+
+  get aspect(): number {
+    return (this.frame.clientWidth || 1) / (this.frame.clientHeight || 1);
   }
 
   /** Says which way is up in the box's axes. */
@@ -120,7 +123,7 @@ export class Stage {
 
   private async draw(seconds: number): Promise<void> {
     const { scene, camera, spark } = this;
-    this.fitCamera();
+    camera.aspect = this.aspect;
     for (const prepare of this.beforeDraw) prepare(seconds);
     camera.updateProjectionMatrix();
     this.drawing = true;
@@ -139,10 +142,6 @@ export class Stage {
     this.floatTarget.draw(scene, camera);
     this.drawing = false;
     for (const follow of this.afterDraw) follow();
-  }
-
-  private fitCamera(): void {
-    this.camera.aspect = (this.frame.clientWidth || 1) / (this.frame.clientHeight || 1);
   }
 
   private fitCanvas(): void {

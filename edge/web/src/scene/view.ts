@@ -2,19 +2,24 @@
 
 import { Box3, Ray, Vector3 } from "three";
 import type { Status } from "../box/feed.ts";
-import type { Bounds } from "../box/scans.ts";
+import type { Bounds, SavedView } from "../box/scans.ts";
+import { boxOf, flipped, type Sight, sightOf } from "../moving/layout.ts";
+import { Orbit } from "../moving/orbit.ts";
+import type { Overhead } from "../moving/overhead.ts";
+import { Tourist } from "../moving/tourist.ts";
 import type { Message } from "../stream.ts";
 import { Navigation } from "./navigation.ts";
-import { bulk, pick } from "./pick.ts";
+import { bulk, holdsSplats, pick } from "./pick.ts";
 import { place } from "./poses.ts";
-import { onTap, rayThrough } from "./screen.ts";
+import { onTap } from "./screen.ts";
 import { Stage } from "./stage.ts";
 import { StreamedSplats } from "./streamed.ts";
 import { Trail } from "./trail.ts";
 
 const DOUBLE_TAP_MS = 350;
-/** Round the bulk of a scene, as a share of its diagonal. */
-const MARGIN = 0.08;
+const MAX_DEGREE = 3;
+/** Round a box that is seen whole, as a share of its diagonal. */
+const MARGIN = 0.04;
 const DESCRIPTION = "The 3D scene. Drag to turn, pinch or scroll to zoom. Arrow keys move it, and turn it with Shift.";
 
 export const NO_WEBGL = "This browser cannot draw 3D scenes. Turn on its hardware acceleration, or use another.";
@@ -26,10 +31,16 @@ export class SceneView {
   turned = false;
   /** While a tool has the taps and the camera. */
   lent = false;
+  /** Called with the CSS pixel that was tapped, when the camera sets off for it. */
+  onWalk: (x: number, y: number) => void = () => {};
   private readonly trail = new Trail();
   private status: Status = {};
   private following = true;
   private placed = false;
+  private lastTap = -Infinity;
+  private crop: Bounds | null = null;
+  private saved: Sight | null = null;
+  private cutFor: Overhead | null = null;
 
   /** Null in a browser without WebGL 2. */
   static open(frame: HTMLElement, signal: AbortSignal): SceneView | null {
@@ -47,17 +58,14 @@ export class SceneView {
     Object.assign(stage.canvas, { tabIndex: 0, role: "img", ariaLabel: DESCRIPTION });
     stage.afterDraw.add(() => {
       stage.canvas.dataset.splats = String(stage.spark.activeSplats);
+      const { position, quaternion, fov } = stage.camera;
+      stage.canvas.dataset.camera = String([...position, ...quaternion, fov]);
     });
-    let lastTap = -Infinity;
-    onTap(stage.canvas, stage.signal, ({ timeStamp, offsetX, offsetY }) => {
-      const wanted = timeStamp - lastTap < DOUBLE_TAP_MS && !this.lent && !this.isFollowing;
-      const point = wanted && this.pickAt(offsetX, offsetY);
-      if (point) this.navigation.focus(point);
-      lastTap = timeStamp;
-    });
+    stage.beforeDraw.add(() => this.dress());
+    onTap(stage.canvas, stage.signal, (event) => this.tapped(event));
   }
 
-  private get isLive(): boolean {
+  get isLive(): boolean {
     return this.status.state === "live";
   }
 
@@ -70,15 +78,14 @@ export class SceneView {
     const status = { ...before, ...news };
     this.status = status;
     const changed = (key: keyof Status) => JSON.stringify(status[key]) !== JSON.stringify(before[key]);
-    if (status.camera) {
-      this.navigation.lens = status.camera;
-      this.stage.fittedFocal = status.camera.focal;
-    }
+    if (status.camera) this.navigation.lens = status.camera;
     if (status.path && status.path !== before.path) this.trail.setPath(status.path);
     if (status.up && changed("up")) this.stage.setUp(status.up);
     // When the walk ends the box stands its world upright, and the old view means nothing.
     if (!this.isLive && (before.state === "live" || changed("up"))) this.placed = false;
-    if (changed("pose") || changed("up") || changed("state") || changed("subject")) this.aim();
+    const surveyed = status.layout !== before.layout && changed("layout");
+    if (surveyed && !this.lent) this.placed = false;
+    if (surveyed || changed("pose") || changed("up") || changed("state") || changed("subject")) this.aim();
   }
 
   takeSplats(message: Exclude<Message, { kind: "status" }>): void {
@@ -98,13 +105,39 @@ export class SceneView {
     this.aim();
   }
 
-  setCrop(box: Box3 | null, outside = 0): void {
+  /** What the scan keeps. Another crop is another thing to look at, so the view starts again. */
+  takeEdits({ crop = null, view = null }: { crop?: Bounds | null; view?: SavedView | null }): void {
+    const recropped = JSON.stringify(crop) !== JSON.stringify(this.crop);
+    this.crop = crop;
+    this.saved = view && sightOf([...view.position, ...view.target]);
+    this.showCrop(crop && boxOf(crop));
+    if (recropped) this.resetView();
+  }
+
+  /** The present view, as a scan keeps it. */
+  savedView(): SavedView | null {
+    const sight = this.navigation.tourist?.grounded.sight;
+    const stored = (point: Vector3) => flipped(point.toArray()).toArray();
+    return sight ? { position: stored(sight.eye), target: stored(sight.target) } : null;
+  }
+
+  /** Orbits a box freely, with all of it in view, from the side of `from`. */
+  inspect(box: Box3, from: Vector3): void {
+    const framed = box.clone().expandByScalar(MARGIN * box.min.distanceTo(box.max));
+    this.navigation.begin((frustum) => new Tourist(new Orbit(frustum, framed, Orbit.overview(framed, from, frustum))));
+  }
+
+  holdsSplats(box: Box3): boolean {
+    return Boolean(this.splats.mesh && holdsSplats(this.splats.mesh, box));
+  }
+
+  showCrop(box: Box3 | null, outside = 0): void {
     this.splats.cropping.set(box, outside);
     this.splats.redraw();
   }
 
   pickAt(x: number, y: number): Vector3 | null {
-    return this.pick(rayThrough(this.stage, x, y));
+    return this.pick(this.navigation.rayThrough(x, y));
   }
 
   bulk(): Box3 {
@@ -139,25 +172,65 @@ export class SceneView {
     }
   }
 
-  /** A scene looks its best from where it was filmed. While it is live, the walk matters more. */
   private goHome(): void {
-    const { path = [], subject } = this.status;
+    const { layout, subject } = this.status;
+    const { crop, saved } = this;
+    if (!layout || this.isLive) {
+      this.orbitUnsurveyed();
+      return;
+    }
+    const visited = { layout, subject: subject ? boxOf(subject) : null, crop: crop && boxOf(crop), saved };
+    this.navigation.begin((frustum) => Tourist.visiting(visited, frustum));
+  }
+
+  /** A splat file, or a scan that is not finished. It looks its best from the walk, but while live, the walk matters more. */
+  private orbitUnsurveyed(): void {
+    const { path = [] } = this.status;
     const { quaternion } = this.stage.world;
     const places = path.map(place).map(({ position, forward }) => {
       return new Ray(position.applyQuaternion(quaternion), forward.applyQuaternion(quaternion));
     });
     const sight = places[this.isLive ? places.length - 1 : places.length >> 1];
-    const cropped = this.splats.cropping.box;
-    if (!sight || cropped) {
-      const bounds = cropped ?? this.bulk();
-      if (!cropped) bounds.expandByScalar(MARGIN * bounds.min.distanceTo(bounds.max));
-      this.navigation.overview(bounds, sight?.origin ?? bounds.getCenter(new Vector3()));
+    const bounds = this.crop ? this.toStage(this.crop) : this.bulk();
+    if (!sight || this.crop) {
+      this.inspect(bounds, sight?.origin ?? bounds.getCenter(new Vector3()));
       return;
     }
-    const middle = subject && this.toStage(subject).getCenter(new Vector3());
-    const seen = middle ?? this.pick(sight) ?? this.bulk().getCenter(new Vector3());
-    const target = sight.at(sight.origin.distanceTo(seen), new Vector3());
-    if (!this.isLive) this.navigation.orbit(sight.origin, middle ?? target);
-    else this.navigation.overview(new Box3().setFromPoints([target, ...places.map((ray) => ray.origin)]), sight.origin);
+    const seen = this.pick(sight) ?? bounds.getCenter(new Vector3());
+    const start = { eye: sight.origin, target: sight.at(sight.origin.distanceTo(seen), new Vector3()) };
+    const walked = new Box3().setFromPoints([start.target, ...places.map((ray) => ray.origin)]);
+    bounds.union(walked);
+    this.navigation.begin(
+      (frustum) =>
+        new Tourist(new Orbit(frustum, bounds, this.isLive ? Orbit.overview(walked, start.eye, frustum) : start)),
+    );
+  }
+
+  private tapped({ timeStamp, offsetX: x, offsetY: y }: PointerEvent): void {
+    const { navigation } = this;
+    const twice = timeStamp - this.lastTap < DOUBLE_TAP_MS;
+    const rig = navigation.tourist?.rig;
+    this.lastTap = timeStamp;
+    if (this.lent || !rig) return;
+    if (rig.touring) navigation.change(() => rig.halt());
+    else if (rig instanceof Orbit) {
+      const point = twice && this.pickAt(x, y);
+      if (point) navigation.change(() => rig.focus(point));
+    } else if (!twice && navigation.change((tourist) => tourist.tap(...navigation.fromMiddle(x, y)))) this.onWalk(x, y);
+  }
+
+  /** From above, the ceiling is cut away, and colours do not depend on a direction that no photo was taken from. */
+  private dress(): void {
+    const { tourist } = this.navigation;
+    const [above, mesh] = [tourist?.above ?? null, this.splats.mesh];
+    const reach = this.status.layout?.reach;
+    const focal = this.status.camera?.focal ?? null;
+    this.stage.fittedFocal = focal && above && reach ? (focal * above.stance.distance) / reach : focal;
+    if (mesh && (above !== this.cutFor || mesh.maxSh !== (above ? 0 : MAX_DEGREE))) {
+      this.cutFor = above;
+      this.splats.cropping.cutTo(above?.toCube ?? null);
+      mesh.maxSh = above ? 0 : MAX_DEGREE;
+      mesh.updateGenerator();
+    }
   }
 }

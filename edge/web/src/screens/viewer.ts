@@ -2,17 +2,15 @@
 
 import { type FeedListener, followScan, type Status } from "../box/feed.ts";
 import { hasStatus } from "../box/http.ts";
-import { getScan, isRunning, refineScan, type Scan } from "../box/scans.ts";
+import { changeScan, getScan, isRunning, refineScan, type Scan } from "../box/scans.ts";
 import { go, goInstead, LIBRARY, reopen } from "../routes.ts";
-import { NO_WEBGL, SceneView } from "../scene/view.ts";
-import { within } from "../time.ts";
+import { NO_WEBGL, type SceneView } from "../scene/view.ts";
 import { type Action, button, iconButton } from "../ui/buttons.ts";
 import { type Child, div, element, fill, setText } from "../ui/dom.ts";
-import { onEscape } from "../ui/escape.ts";
 import type { IconName } from "../ui/icons.ts";
 import { notice } from "../ui/notice.ts";
 import { Meter } from "../ui/sheet.ts";
-import { report, sentence } from "../ui/toast.ts";
+import { report, sentence, toast } from "../ui/toast.ts";
 import { STATE_NAMES, splatCount, timeLeft } from "../ui/words.ts";
 import { findAr } from "../viewer/ar.ts";
 import { crop } from "../viewer/crop.ts";
@@ -20,6 +18,8 @@ import { offerDownloads } from "../viewer/downloads.ts";
 import { manage } from "../viewer/manage.ts";
 import { measure } from "../viewer/measure.ts";
 import { modeSwitch } from "../viewer/modes.ts";
+import { offerSharing } from "../viewer/sharing.ts";
+import { Showroom } from "../viewer/showroom.ts";
 import { card, failedNotice, finishingCard, interruptedCard, pausedCard } from "../viewer/states.ts";
 import type { Workbench } from "../viewer/workbench.ts";
 
@@ -30,19 +30,14 @@ export async function showViewer(main: HTMLElement, id: string, signal: AbortSig
 }
 
 class Viewer {
-  private readonly frame = div("stage");
-  private readonly overlay = div("overlay");
-  private readonly middle = div("middle");
-  private readonly panel = element("footer");
+  private readonly showroom: Showroom;
   private readonly title = element("h1");
   private readonly subtitle = element("small", { role: "status" });
-  private readonly banner = element("p", { className: "banner", role: "alert" });
   private readonly meter = new Meter("Building your scene");
   private readonly view: SceneView | null;
   private readonly modes: Child;
   private status: Status = {};
   private streaming = true;
-  private tool?: AbortController;
   /** What the panel was last filled for. */
   private filledFor = "";
 
@@ -53,18 +48,17 @@ class Viewer {
     private readonly signal: AbortSignal,
   ) {
     const outcomes = { renamed: () => this.reread(), deleted: () => goInstead(LIBRARY) };
-    const header = element(
-      "header",
-      {},
+    const header = [
       iconButton("All scans", "back", () => go(LIBRARY)),
       div("words", this.title, this.subtitle),
-      iconButton("Reset view", "home", () => this.view?.resetView()),
       iconButton("Options", "more", () => manage(this.scan, outcomes)),
-    );
-    fill(main, div("screen viewer", this.frame, this.overlay, this.middle, header, this.banner, this.panel));
-    this.view = SceneView.open(this.frame, signal);
+    ];
+    this.showroom = new Showroom(main, header, signal);
+    this.view = this.showroom.view;
     this.modes = this.view && modeSwitch(this.view);
-    this.applyCrop();
+    // Another device may have changed the scan meanwhile.
+    document.addEventListener("visibilitychange", () => document.hidden || this.reread().catch(() => {}), { signal });
+    this.applyEdits();
     this.refresh();
   }
 
@@ -75,7 +69,8 @@ class Viewer {
         this.view?.takeSplats(message);
         this.refresh();
       },
-      connected: (connected) => setText(this.banner, connected ? "" : "Lost touch with the box. Reconnecting…"),
+      connected: (connected) =>
+        setText(this.showroom.banner, connected ? "" : "Lost touch with the box. Reconnecting…"),
     };
     this.streaming = true;
     try {
@@ -83,7 +78,7 @@ class Viewer {
       await this.reread();
     } catch (error) {
       if (hasStatus(error, 404)) throw error;
-      fill(this.banner, sentence(error), button("Try again", reopen));
+      fill(this.showroom.banner, sentence(error), button("Try again", reopen));
     }
     this.streaming = false;
     this.refresh();
@@ -100,6 +95,7 @@ class Viewer {
   private async reread(): Promise<void> {
     this.scan = { ...(await getScan(this.scan.id, this.signal)), subject: this.scan.subject };
     this.filledFor = "";
+    this.applyEdits();
     this.refresh();
   }
 
@@ -118,14 +114,14 @@ class Viewer {
     setText(this.subtitle, facts.filter(Boolean).join(" · "));
     // The box may be this very computer, and needs the time more.
     this.view?.stage.setRest(Number(isRunning(state)));
-    this.frame.classList.toggle("striped", state === "live");
+    this.showroom.frame.classList.toggle("striped", state === "live");
     this.meter.set(fraction || null, seconds_left == null ? "" : timeLeft(seconds_left));
 
     const situation = JSON.stringify([state, problem, hasScene, this.isPaused, this.streaming]);
-    if (situation === this.filledFor || this.tool) return;
+    if (situation === this.filledFor || this.showroom.isLent) return;
     this.filledFor = situation;
-    fill(this.middle, this.message(hasScene));
-    fill(this.panel, ...this.controls(hasScene));
+    fill(this.showroom.middle, this.message(hasScene));
+    fill(this.showroom.panel, ...this.controls(hasScene));
   }
 
   /** The scan is live, but its phone has gone quiet. A new one is given a few seconds, which `problem` marks. */
@@ -135,10 +131,13 @@ class Viewer {
   }
 
   private message(hasScene: boolean): Child {
-    const { state } = this.scan;
+    const { state, crop } = this.scan;
     if (state === "failed") return failedNotice(this.scan);
     if (!this.view) return notice("warning", "No 3D view", NO_WEBGL);
-    if (hasScene) return null;
+    if (hasScene) {
+      const empty = crop && !this.streaming && !this.view.holdsSplats(this.view.toStage(crop));
+      return empty && notice("crop", "The crop box is empty", "Open Crop to move it, or to remove it.");
+    }
     if (state === "live") return notice("walk", "Waiting for the first steps", "The scene appears as the phone moves.");
     return this.streaming && div("spinner");
   }
@@ -165,14 +164,22 @@ class Viewer {
     // The stream brings the subject, which the downloads and AR need too.
     const tool = (label: string, picture: IconName, action: Action, usable = true) =>
       Object.assign(button(label, action, "tool", picture), { disabled: streaming || !usable });
-    return element(
-      "nav",
-      { className: "toolbar", ariaLabel: "Tools" },
+    // What a file will hold must be what the screen shows, so both start from the scan as it is now.
+    const afresh = (action: (scan: Scan) => unknown) => () => this.reread().then(() => action(this.scan));
+    const share = (scan: Scan) => offerSharing(scan, () => this.change({ view: null }));
+    return this.showroom.toolbar(
       tool("Measure", "measure", () => this.use(measure), hasScene),
-      editable && tool("Crop", "crop", () => this.use(crop), hasScene),
+      editable &&
+        tool(
+          "Crop",
+          "crop",
+          afresh(() => this.use(crop)),
+          hasScene,
+        ),
       editable && tool("Improve", "improve", () => this.refine()),
-      showInAr && tool("View in AR", "ar", () => showInAr(this.scan)),
-      tool("Download", "download", () => offerDownloads(this.scan)),
+      showInAr && Object.assign(tool("AR", "ar", afresh(showInAr)), { ariaLabel: "View in AR" }),
+      tool("Download", "download", afresh(offerDownloads)),
+      tool("Share", "share", afresh(share)),
     );
   }
 
@@ -184,27 +191,33 @@ class Viewer {
   }
 
   private use(tool: (bench: Workbench) => void): void {
-    const { view, scan, panel, overlay } = this;
-    if (!view) return;
-    const life = within(this.signal);
-    const close = async () => {
-      life.abort();
-      fill(overlay);
-      view.lent = false;
-      this.tool = undefined;
+    const { scan } = this;
+    this.showroom.lend(tool, { scan, change: scan.read_only ? null : (change) => this.change(change) }, () => {
       this.filledFor = "";
-      await this.reread().catch(report);
-      this.applyCrop();
+      this.applyEdits();
       this.refresh();
-    };
-    this.tool = life;
-    view.lent = true;
-    onEscape(life.signal, close);
-    tool({ scan, view, panel, overlay, signal: life.signal, close });
-    view.stage.canvas.focus();
+    });
   }
 
-  private applyCrop(): void {
-    this.view?.setCrop(this.scan.crop && this.view.toStage(this.scan.crop));
+  private async change(change: Parameters<typeof changeScan>[1]): Promise<void> {
+    await changeScan(this.scan.id, change);
+    this.scan = { ...this.scan, ...change };
+    this.applyEdits();
+    this.refresh();
+  }
+
+  private async keepView(): Promise<void> {
+    await this.change({ view: this.view?.savedView() });
+    this.view?.resetView();
+    toast("The scene now opens here, also for those you share it with.");
+  }
+
+  private applyEdits(): void {
+    const { wayfinding, isLent } = this.showroom;
+    const { scale, state, read_only } = this.scan;
+    if (isLent || !wayfinding) return;
+    wayfinding.scale = scale;
+    wayfinding.keepView = state === "done" && !read_only ? () => this.keepView() : null;
+    this.view?.takeEdits(this.scan);
   }
 }

@@ -15,10 +15,6 @@ export function timeLeft(seconds: number): string {
   return seconds < 90 ? `About ${Math.round(seconds / 5) * 5} s left` : `About ${Math.round(seconds / 60)} min left`;
 }
 
-export function length(metres: number): string {
-  return metres < 0.9995 ? `${Number((metres * 100).toPrecision(3))} cm` : `${Number(metres.toPrecision(3))} m`;
-}
-
 export function megabytes(bytes: number): string {
   return `${(bytes / 1e6).toFixed(1)} MB`;
 }

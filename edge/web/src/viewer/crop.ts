@@ -1,13 +1,12 @@
 /** A box whose six sides can be dragged. The scan keeps every splat; downloads and AR take those inside. */
 
 import { BoxGeometry, EdgesGeometry, Vector2, Vector3 } from "three";
-import { changeScan } from "../box/scans.ts";
 import { Lines } from "../scene/lines.ts";
 import { onScreen, pin } from "../scene/screen.ts";
 import { onAbort } from "../time.ts";
 import { button, iconButton } from "../ui/buttons.ts";
 import { div, element, fill } from "../ui/dom.ts";
-import { length } from "../ui/words.ts";
+import { length } from "../ui/lengths.ts";
 import type { Workbench } from "./workbench.ts";
 
 const SIDES = [
@@ -24,12 +23,10 @@ const KEY_DIRECTIONS: Record<string, number> = { ArrowUp: 1, ArrowRight: 1, Arro
 const GHOST = 0.3;
 /** As a share of the first box's diagonal. */
 const STEP = 0.02;
-/** Steps by which the view is lowered. */
-const CLEAR_OF_PANEL = 8;
 /** A side seen head-on would otherwise shoot off at the least touch. */
 const MIN_PIXELS_PER_STEP = 2;
 
-export function crop({ scan, view, panel, overlay, signal, close }: Workbench): void {
+export function crop({ scan, change, view, panel, overlay, signal, close }: Workbench): void {
   const { stage } = view;
   const stored = scan.crop ?? scan.subject;
   const box = stored ? view.toStage(stored) : view.bulk();
@@ -45,7 +42,7 @@ export function crop({ scan, view, panel, overlay, signal, close }: Workbench): 
     const { x, y, z } = box.getSize(outline.scale);
     const [wide, high, deep] = [x, y, z].map((side) => length(side * (scan.scale ?? 1)));
     size.textContent = `${scan.scale ? "" : "Roughly "}${wide} × ${deep}, ${high} high`;
-    view.setCrop(box, GHOST);
+    view.showCrop(box, GHOST);
   }
 
   function push({ axis, end }: Side, steps: number): void {
@@ -85,7 +82,9 @@ export function crop({ scan, view, panel, overlay, signal, close }: Workbench): 
   }
 
   async function save(keep: boolean): Promise<void> {
-    await changeScan(scan.id, { crop: keep ? view.fromStage(box) : null });
+    if (keep && !view.holdsSplats(box))
+      throw new Error("Nothing is inside the box. Drag its sides round what to keep.");
+    await change?.({ crop: keep ? view.fromStage(box) : null });
     await close();
   }
 
@@ -94,14 +93,19 @@ export function crop({ scan, view, panel, overlay, signal, close }: Workbench): 
   onAbort(signal, () => {
     stage.afterDraw.delete(draw);
     outline.removeFromParent().geometry.dispose();
+    view.resetView();
   });
   const header = element("header", {}, element("h2", {}, "Crop"), iconButton("Close", "close", close));
-  const help = element("p", {}, "Drag the handles. Downloads and AR keep what is inside; nothing is erased.");
+  const help = element(
+    "p",
+    { className: "help" },
+    "Drag the handles. Downloads and AR keep what is inside; nothing is erased.",
+  );
   const remove = scan.crop && button("Remove crop", () => save(false));
   fill(
     panel,
     div(
-      "card",
+      "card crop",
       header,
       help,
       size,
@@ -116,9 +120,6 @@ export function crop({ scan, view, panel, overlay, signal, close }: Workbench): 
   // From a corner, so that no handle hides another.
   const centre = box.getCenter(new Vector3());
   const { x, z } = stage.camera.position.clone().sub(centre);
-  view.navigation.overview(
-    box.clone().translate(new Vector3(0, -CLEAR_OF_PANEL * step, 0)),
-    centre.add(new Vector3(x < 0 ? -0.7 : 0.7, 0, z < 0 ? -1 : 1)),
-  );
+  view.inspect(box, centre.add(new Vector3(x < 0 ? -0.7 : 0.7, 0, z < 0 ? -1 : 1)));
   changed();
 }

@@ -1,68 +1,59 @@
+/** The Download sheet: what the file is for, and behind that, every format. */
+
 import type { Scan } from "../box/scans.ts";
 import { div, element } from "../ui/dom.ts";
-import { icon } from "../ui/icons.ts";
 import { Sheet } from "../ui/sheet.ts";
-import { toast } from "../ui/toast.ts";
-import { megabytes } from "../ui/words.ts";
-import { fetchExport, fileName, type Query } from "./exporting.ts";
+import { choice, prepare, save } from "./exporting.ts";
+import { Including } from "./including.ts";
 
-interface Format {
-  extension: string;
-  use: string;
-  mesh?: boolean;
-}
+type Format = [title: string, use: string, extension: string, kind: "splats" | "mesh"];
 
+const PURPOSES: Format[] = [
+  ["For a splat editor", "SuperSplat and the like. PLY, at full quality", "ply", "splats"],
+  ["For a splat viewer", "SPZ, a tenth of the size", "spz", "splats"],
+  ["For Blender or a game", "A textured mesh, as GLB", "glb", "mesh"],
+  ["For AR on an iPhone", "A textured mesh, as USDZ", "usdz", "mesh"],
+  ["For 3D printing", "The shape alone, as STL", "stl", "mesh"],
+];
 const SPLAT_FORMATS: Format[] = [
-  { extension: "spz", use: "Small, for most splat viewers" },
-  { extension: "ply", use: "Full quality, for editors like SuperSplat" },
-  { extension: "sog", use: "Compact, for PlayCanvas and the web" },
-  { extension: "glb", use: "For engines that read glTF splats" },
-  { extension: "usdz", use: "For tools that read OpenUSD splats" },
+  ["SPZ", "Small, for most splat viewers", "spz", "splats"],
+  ["PLY", "Full quality, for editors", "ply", "splats"],
+  ["SOG", "Compact, for PlayCanvas and the web", "sog", "splats"],
+  ["GLB", "For engines that read glTF splats", "glb", "splats"],
+  ["USDZ", "For tools that read OpenUSD splats", "usdz", "splats"],
 ];
 const MESH_FORMATS: Format[] = [
-  { extension: "glb", use: "For Blender, game engines and Android", mesh: true },
-  { extension: "usdz", use: "For iPhone, iPad and Mac", mesh: true },
+  ["GLB mesh", "For Blender, game engines and Android", "glb", "mesh"],
+  ["USDZ mesh", "For iPhone, iPad and Mac", "usdz", "mesh"],
+  ["OBJ mesh", "With its texture, zipped, for CAD and older tools", "zip", "mesh"],
+  ["STL mesh", "In millimetres, for slicers", "stl", "mesh"],
 ];
-/** Long enough for the browser to have asked the user where to save. */
-const KEPT_MS = 120_000;
 
 export function offerDownloads(scan: Scan): void {
-  const area = element(
-    "select",
-    {},
-    scan.crop && new Option("Inside the crop box", "box"),
-    new Option("The whole scene", "none"),
-    scan.subject && new Option("The subject alone", "subject"),
-  );
+  const sheet = new Sheet("Download");
+  const including = new Including(scan, scan.crop ? "box" : "none", sheet.closed);
   const light = element("input", { type: "checkbox" });
 
-  async function save({ extension, mesh }: Format): Promise<void> {
-    const query: Query = area.selectedIndex ? { crop: area.value } : {};
-    if (mesh) query.mesh = "1";
-    else if (light.checked) query.preset = "ar";
-    const file = await fetchExport(sheet, scan, extension, query);
-    const link = element("a", { href: URL.createObjectURL(file), download: fileName(scan, extension) });
-    sheet.close();
-    link.click();
-    setTimeout(() => URL.revokeObjectURL(link.href), KEPT_MS);
-    toast(`${link.download} · ${megabytes(file.size)}`);
+  async function take([, , extension, kind]: Format): Promise<void> {
+    const query = { ...including.query, ...(kind === "mesh" ? { mesh: "1" } : light.checked && { preset: "ar" }) };
+    const work = kind === "mesh" ? "The box is building a mesh" : "The box is preparing the file";
+    save(sheet, await prepare(sheet, scan, { extension, query, work }));
   }
 
-  function choice(format: Format): HTMLElement {
-    const name = element("strong", {}, `${format.extension.toUpperCase()}${format.mesh ? " mesh" : ""}`);
-    const onclick = () => sheet.attempt(() => save(format));
-    const words = div("words", name, element("small", {}, format.use));
-    return element("button", { className: "choice", onclick }, words, icon("download"));
-  }
-
-  const sheet: Sheet = new Sheet(
-    "Download",
-    area.length > 1 && element("label", { className: "option" }, "Include", area),
-    element("label", { className: "option" }, "Fewer splats, for phones and headsets", light),
+  const row = (format: Format) => choice(format[0], format[1], "download", () => sheet.attempt(() => take(format)));
+  const list = (formats: Format[]) => div("list", ...formats.map(row));
+  const formats = div(
+    "sheet-body",
     element("h3", {}, "Gaussian splats"),
-    div("list", ...SPLAT_FORMATS.map(choice)),
-    element("h3", {}, "Textured mesh"),
-    div("list", ...MESH_FORMATS.map(choice)),
+    element("label", { className: "option" }, "Fewer splats, for phones and headsets", light),
+    list(SPLAT_FORMATS),
+    element("h3", {}, "Meshes"),
+    list(MESH_FORMATS),
+  );
+  sheet.show(
+    including.element,
+    list(PURPOSES),
+    element("details", {}, element("summary", {}, "All formats"), formats),
     scan.scale === null && element("p", { className: "quiet" }, "The size is a guess until you set it with Measure."),
   );
 }

@@ -1,37 +1,45 @@
 /** Tap two points to see how far apart they are, and type the true distance to give the scan its size. */
 
 import type { Vector3 } from "three";
-import { changeScan } from "../box/scans.ts";
-import { recall, remember } from "../memory.ts";
+import { remember } from "../memory.ts";
 import { onScreen, onTap, pin } from "../scene/screen.ts";
 import { onAbort } from "../time.ts";
-import { iconButton } from "../ui/buttons.ts";
+import { button, iconButton } from "../ui/buttons.ts";
 import { div, element, fill } from "../ui/dom.ts";
+import { chosenUnit, length, METRES_IN, readLength } from "../ui/lengths.ts";
 import { report, toast } from "../ui/toast.ts";
-import { length } from "../ui/words.ts";
 import type { Workbench } from "./workbench.ts";
 
-const METRES_IN: Record<string, number> = { cm: 0.01, m: 1, in: 0.0254, ft: 0.3048 };
-
-export function measure({ scan, view, panel, overlay, signal, close }: Workbench): void {
+export function measure({ scan, change, view, panel, overlay, signal, close }: Workbench): void {
   const { stage } = view;
   let points: Vector3[] = [];
   const dots = [div("pin dot"), div("pin dot")];
   const [line, label] = [div("rule"), div("pin tag")];
   const prompt = element("p", { role: "status" });
+  const unit = element("select", { ariaLabel: "Unit" }, ...Object.keys(METRES_IN).map((name) => new Option(name)));
+  unit.value = chosenUnit();
+  unit.onchange = () => {
+    remember("unit", unit.value);
+    describe();
+    stage.invalidate();
+  };
   const form = distanceForm(async (metres) => {
-    await changeScan(scan.id, { scale: metres / points[0].distanceTo(points[1]) });
+    await change?.({ scale: metres / points[0].distanceTo(points[1]) });
     toast("Size set. Downloads and AR are now life-size.");
     await close();
   });
 
   function describe(): void {
     const apart = points.length === 2 && length(points[0].distanceTo(points[1]) * (scan.scale ?? 1));
-    form.hidden = !apart || Boolean(scan.read_only);
+    form.hidden = !apart || !change;
     label.textContent = scan.scale ? `${apart}` : `≈ ${apart}`;
     if (!apart)
-      prompt.textContent = points.length ? "Now tap the second point." : "Tap two points whose distance you know.";
-    else if (form.hidden) prompt.textContent = `These points are ${apart} apart.`;
+      prompt.textContent = points.length
+        ? "Now tap the second point."
+        : change
+          ? "Tap two points whose distance you know."
+          : "Tap two points.";
+    else if (form.hidden) prompt.textContent = `These points are ${scan.scale ? apart : `roughly ${apart}`} apart.`;
     else if (scan.scale) prompt.textContent = `These points are ${apart} apart. If not, type the true distance.`;
     else prompt.textContent = `${apart} is a guess. Type the true distance to make the scan life-size.`;
     draw();
@@ -64,7 +72,7 @@ export function measure({ scan, view, panel, overlay, signal, close }: Workbench
   stage.canvas.addEventListener("keydown", addCentre, { signal });
   stage.afterDraw.add(draw);
   onAbort(signal, () => stage.afterDraw.delete(draw));
-  const header = element("header", {}, element("h2", {}, "Measure"), iconButton("Close", "close", close));
+  const header = element("header", {}, element("h2", {}, "Measure"), unit, iconButton("Close", "close", close));
   fill(panel, div("card", header, prompt, form));
   fill(overlay, line, ...dots, label);
   describe();
@@ -74,18 +82,23 @@ function distanceForm(submit: (metres: number) => Promise<void>): HTMLFormElemen
   const amount = element("input", {
     inputMode: "decimal",
     required: true,
-    pattern: String.raw`\s*(?=.*[1-9])\d*[.,]?\d*\s*`,
-    title: "A number above zero",
     placeholder: "Distance",
     ariaLabel: "True distance",
   });
-  const unit = element("select", { ariaLabel: "Unit" }, ...Object.keys(METRES_IN).map((name) => new Option(name)));
-  unit.value = recall("unit") ?? "cm";
+  const doubt = element("div", { className: "row doubt", role: "alert" });
+  amount.oninput = () => fill(doubt);
   const onsubmit = (event: Event) => {
     event.preventDefault();
-    remember("unit", unit.value);
-    submit(Number(amount.value.replace(",", ".")) * METRES_IN[unit.value]).catch(report);
+    const readings = readLength(amount.value, chosenUnit());
+    const choices = readings.map((metres) => button(length(metres), () => submit(metres)));
+    if (readings.length === 1) submit(readings[0]).catch(report);
+    else
+      fill(
+        doubt,
+        element("p", {}, readings.length ? "Which is it?" : "Type a length above zero, such as 12.5."),
+        ...choices,
+      );
   };
   const save = element("button", { className: "primary" }, "Set size");
-  return element("form", { className: "row", onsubmit }, amount, unit, save);
+  return element("form", { onsubmit }, div("row", amount, save), doubt);
 }
