@@ -9,11 +9,20 @@ from ..capture.atomic import replacing
 from ..capture.errors import UserError
 from ..export.box import BoundingBox
 from ..export.budget import ExportScene, write_mesh_within, write_splats_within
+from ..export.cutout.scene import CutOutScene
 from ..export.formats import read_splats
 from ..export.formats.axes import RIGHT_UP_BACK, flipped
-from ..export.formats.writers import checked_suffix
-from ..export.options import MAX_SCALE, Corners, Crop, ExportOptions
-from ..export.subject import find_subject
+from ..export.options import (
+    MAX_SCALE,
+    MEDIA_TYPES,
+    MESH_SUFFIXES,
+    SHARED_SUFFIXES,
+    SPLAT_SUFFIXES,
+    Corners,
+    Crop,
+    ExportOptions,
+)
+from .cutout_cache import CutOutCache
 from .store import results
 from .store.folder import RECORD, ScanFolder
 
@@ -26,22 +35,31 @@ class Exported:
 
 
 def export_scene(source: Path, output: Path, options: ExportOptions) -> Exported:
-    """Writes the format that output's extension names."""
-    options = options.for_output(output)
-    checked_suffix(output, options.mesh)
-    check_output(source, output)
+    """Writes the format that output's extension names. Without an extension it is a folder: a website to host."""
+    options, suffix = options.for_output(output), output.suffix.lower()
+    known = MESH_SUFFIXES if options.mesh else (*SPLAT_SUFFIXES, *SHARED_SUFFIXES, "")
+    if suffix not in known:
+        kind, endings = ("a mesh", known) if options.mesh else ("an export", dict.fromkeys([*MEDIA_TYPES, ".obj"]))
+        raise UserError(f"cannot write {output.name}: the name of {kind} ends in one of {', '.join(endings)}")
+    check_output(source, output, folder=not suffix)
     scene = load_scene(source, options)
     if options.mesh:
         return Exported(write_mesh_within(scene, output, options), "triangles", scene.scale)
+    if suffix not in SPLAT_SUFFIXES:
+        from .sharing import write_shared
+
+        return Exported(write_shared(scene, source, output, options), "splats", scene.scale)
     with replacing(output) as temporary:
         return Exported(write_splats_within(scene, temporary, options), "splats", scene.scale)
 
 
-def check_output(source: Path, output: Path) -> None:
+def check_output(source: Path, output: Path, folder: bool = False) -> None:
     """Refuses, before any work is done, a place that cannot be written or that must not be."""
     if not output.parent.is_dir():
         raise UserError(f"cannot write {output}: there is no folder {output.parent}")
-    if output.is_dir():
+    if folder and output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise UserError(f"cannot write {output}: that needs a new or empty folder")
+    if not folder and output.is_dir():
         raise UserError(f"cannot write {output}: it is a folder")
     target = output.resolve()
     if target == source.resolve():
@@ -76,6 +94,7 @@ def _scan_scene(folder: ScanFolder, options: ExportOptions) -> ExportScene:
     if options.flip:
         raise UserError("a scan is upright already: flipping is for splat files")
     stored = folder.record()
+    cache = CutOutCache(folder.scene_path)  # before the scene is read, which may be replaced meanwhile
     segments = folder.load(images=False).segments if folder.has_results else []
     if not segments or segments[0].gaussians is None:
         advice = ": wait for it" if stored.state.running else ": finish it with `walksplat refine`"
@@ -84,13 +103,25 @@ def _scan_scene(folder: ScanFolder, options: ExportOptions) -> ExportScene:
     keyframes = [k for k in segments[0].keyframes if not stored.settings.holds_out(k.frame.index)]
     scene = ExportScene(gaussians, keyframes, folder.with_picture, scale=options.scale or stored.scale or 1.0)
     if options.crop is Crop.SUBJECT:
-        if not (subject := find_subject(gaussians, keyframes)):
-            raise UserError("this walk did not circle a subject: set a crop box in the viewer instead")
-        return replace(scene, crop=subject)
+        return _subject_of(scene, cache, _box(options.box))
     corners = options.box or (stored.crop.min + stored.crop.max if stored.crop else None)
     if options.crop is Crop.BOX and not corners:
         raise UserError("this scan has no crop box: set one in the viewer, or give one with --box")
     return scene if options.crop is Crop.NONE else replace(scene, crop=_box(corners))
+
+
+def _subject_of(scene: ExportScene, cache: CutOutCache, box: BoundingBox | None) -> CutOutScene:
+    if not (kept := cache.read()):
+        from ..export.cutout.cutting import cut_out  # these load the compiler, which plain exports do without
+        from ..export.subject import Subject
+
+        if not (subject := Subject.of(scene.gaussians, scene.keyframes)):
+            raise UserError("this walk did not circle a subject that stands free: set a crop box instead")
+        kept = cut_out(scene.gaussians, subject, scene.keyframes, scene.with_picture), subject.support
+        cache.write(*kept)
+    gaussians, support = kept
+    box = box or BoundingBox.round(gaussians.means)
+    return CutOutScene(gaussians, scene.keyframes, scene.with_picture, box, scene.scale, support)
 
 
 def _box(corners: Corners | None) -> BoundingBox | None:

@@ -62,14 +62,14 @@ class ExportScene:
 
     @cached_property
     def surface(self) -> "FusedSurface":
-        from .mesh.building import FusedSurface
+        from .mesh.open import OpenSurface
 
-        return FusedSurface.of(self.gaussians, self.keyframes, self.crop)
+        return OpenSurface(self.gaussians, self.keyframes, self.crop)
 
     def height(self, mesh: bool) -> float:
         """Of what is exported, before its scale."""
         if mesh:
-            return float(np.ptp(self.surface.grid.to_world(self.surface.vertices)[:, 1]))
+            return float(np.ptp(self.surface.vertices[:, 1]))
         kept = self.taken(self.inside, 0)
         ends = np.quantile(kept.means[:, 1], [_STRAYS, 1 - _STRAYS], weights=kept.opacities, method="inverted_cdf")
         return float(np.ptp(ends))
@@ -92,12 +92,16 @@ class ExportScene:
         return gaussians if len(rows) == len(gaussians) else gaussians[rows]
 
     def refitted(self, kept: Gaussians) -> Gaussians:
+        """Some of the cropped Gaussians, fitted to make up for the others."""
+        kept = self._refit(kept)
+        return replace(kept, means=kept.means.clip(self.crop.low, self.crop.high)) if self.crop else kept
+
+    def _refit(self, kept: Gaussians) -> Gaussians:
         from .thinning import refitted
 
         chosen = [self.with_picture(self.keyframes[i]) for i in spread(len(self.keyframes), _MAX_REFIT_KEYFRAMES)]
         outside = np.delete(np.arange(len(self.gaussians)), self.inside)
-        kept = refitted(kept, self.taken(self.best(_MAX_SURROUNDINGS, outside), kept.degree), chosen)
-        return replace(kept, means=kept.means.clip(self.crop.low, self.crop.high)) if self.crop else kept
+        return refitted(kept, self.taken(self.best(_MAX_SURROUNDINGS, outside), kept.degree), chosen)
 
     def write(self, gaussians: Gaussians, path: Path, write: WriteSplats) -> int:
         """Writes Gaussians at life size, and returns the file's bytes."""

@@ -17,9 +17,14 @@ MEDIA_TYPES = {
     ".usdz": "model/vnd.usdz+zip",
     ".stl": "model/stl",
     ".zip": "application/zip",
+    ".html": "text/html",
+    ".mp4": "video/mp4",
+    ".webm": "video/webm",
+    ".jpg": "image/jpeg",
 }
 SPLAT_SUFFIXES = (".ply", ".spz", ".sog", ".glb", ".usdz")
 MESH_SUFFIXES = (".glb", ".usdz", ".obj", ".stl", ".zip")
+SHARED_SUFFIXES = (".html", ".zip", ".mp4", ".webm", ".jpg")
 _MESH_ONLY_SUFFIXES = (".obj", ".stl")
 MAX_SCALE = 1e6
 

@@ -13,6 +13,10 @@ from ...export.options import Corners, Crop, ExportOptions, Preset
 
 app = typer.Typer()
 
+_OUTPUTS = (
+    "Splats (.ply, .spz, .sog, .glb, .usdz), a mesh (.obj, .stl), a page (.html), a video (.mp4, .webm), a picture"
+    " (.jpg), or a website to host (a new folder, or .zip)."
+)
 Source = Annotated[Path, Argument(help="A scan folder, or a splat file.")]
 CropFlag = Annotated[
     Crop | None,
@@ -30,7 +34,7 @@ Flip = Annotated[bool, Option("--flip", help="Turn over a splat file that anothe
 @app.command()
 def export(
     source: Source,
-    output: Annotated[Path, Argument(help="Splats as .ply, .spz, .sog, .glb or .usdz, or a mesh as .obj or .stl.")],
+    output: Annotated[Path, Argument(help=_OUTPUTS)],
     preset: Annotated[Preset | None, Option(help="ar: at most 150,000 splats, with fewer harmonics.")] = None,
     crop: CropFlag = None,
     box: BoxFlag = None,
@@ -66,7 +70,8 @@ def export(
         folder = ScanFolder.open(source) if source.is_dir() else None
         if folder and sizes_given:  # before any output, which a closed pipe would cut short
             folder.update(scale=done.scale)
-    print(f"{output}: {done.count:,} {done.of}, {output.stat().st_size / 1e6:.2f} MB")
+    size = sum(path.stat().st_size for path in (output, *output.rglob("*")) if path.is_file())
+    print(f"{output}: {done.count:,} {done.of}, {size / 1e6:.2f} MB")
     if folder and sizes_given:
         print(f"The scan now keeps a scale of {done.scale:.5g} metres per unit.")
     elif folder and folder.record().scale is None:

@@ -18,9 +18,14 @@ _MIN_ALPHA = 0.1
 
 
 def bake(
-    atlas: TextureAtlas, vertices: Floats, normals: Floats, gaussians: Gaussians, viewpoints: Viewpoints
+    atlas: TextureAtlas,
+    vertices: Floats,
+    normals: Floats,
+    gaussians: Gaussians,
+    viewpoints: Viewpoints,
+    weights: Floats,
 ) -> Picture:
-    """`vertices` and `normals` are those of the atlas's copies."""
+    """`vertices` and `normals` are those of the atlas's copies. Each view has a weight."""
     surface = np.zeros((atlas.side, atlas.side, 6), np.float32)
     outside = np.full((atlas.side, atlas.side), _BLEED, np.float32)
     _rasterise(surface, outside, atlas.texels, atlas.faces, np.hstack([vertices, normals]))
@@ -28,9 +33,9 @@ def bake(
     samples = surface[used]
     samples[:, 3:] = normalised(samples[:, 3:])
     sums = np.zeros((len(samples), 4), np.float32)
-    for pose, render in zip(viewpoints.poses, viewpoints.renders(gaussians), strict=True):
+    for pose, weight, render in zip(viewpoints.poses, weights, viewpoints.renders(gaussians), strict=True):
         picture = np.dstack([render.colour, render.alpha, render.depth]).astype(np.float32, copy=False)
-        _gather(sums, samples, invert(pose), viewpoints.camera.focal, picture)
+        _gather(sums, samples, invert(pose), viewpoints.camera.focal, picture, float(weight))
     texture, painted = np.zeros((atlas.side, atlas.side, 3), np.uint8), used.copy()
     texture[used], painted[used] = to_bytes(255 * (sums[:, :3] / np.maximum(sums[:, 3:], 1e-37))), sums[:, 3] > 1e-37
     return _filled(texture, painted)
@@ -67,7 +72,7 @@ def _rasterise(surface: Floats, outside: Floats, texels: Floats, faces: Ints, va
 
 
 @njit(cache=True, nogil=True, parallel=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _gather(sums: Floats, samples: Floats, m: Floats, focal: float, picture: Floats) -> None:
+def _gather(sums: Floats, samples: Floats, m: Floats, focal: float, picture: Floats, view_weight: float) -> None:
     """Adds one view's colours and weights. The closest, squarest views count by far the most, to stay sharp."""
     height, width, _ = picture.shape
     for i in prange(len(samples)):
@@ -94,7 +99,7 @@ def _gather(sums: Floats, samples: Floats, m: Floats, focal: float, picture: Flo
         facing = max(towards / np.sqrt(x * x + y * y + z * z), 0.1)
         miss = (picture[row, col, 4] - z) / (_DEPTH_TOLERANCE * z)
         inset = min(1.0, 10 * min(u, v, width - u, height - v) / min(width, height))  # no seam at a picture's edge
-        weight = inset * (facing / z / (1 + miss * miss)) ** 4
+        weight = view_weight * inset * (facing / z / (1 + miss * miss)) ** 4
         right, down = u - col, v - row
         for k in range(4):
             upper = picture[row, col, k] * (1 - right) + picture[row, col + 1, k] * right

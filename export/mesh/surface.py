@@ -1,41 +1,40 @@
-"""Surface nets (Gibson, 1998): triangles from signed distances, and what is asked of them afterwards."""
+"""Triangles from signed distances, and what is asked of them afterwards."""
 
 import numpy as np
+from scipy.ndimage import minimum_filter
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
+from skimage.measure import marching_cubes
 
-from ...capture.arrays import Floats, Ints
+from ...capture.arrays import Floats, Ints, Mask
+from ...capture.errors import UserError
 from ...capture.geometry import normalised
 
+NO_SURFACE = "the scene has no surface solid enough for a mesh"
 _MIN_PIECE = 0.02  # of the largest piece's faces
 _MAX_HOLE_EDGES = 120
-_SMOOTHING_STEPS = (1.0, -1.0) * 5
+_NUDGE = 0.01  # keeps the surface off the nodes, where several vertices would coincide
 
 
-def surface_nets(distances: Floats) -> tuple[Floats, Ints]:
-    """Vertices (V, 3), counted in nodes, and faces (F, 3) where the distance is zero. NaN is unknown.
+def isosurface(field: Floats, known: Mask | None = None) -> tuple[Floats, Ints]:
+    """Vertices (V, 3), counted in nodes, and faces (F, 3) where the field is zero, by marching cubes. It is manifold.
 
-    Each edge of the grid that crosses the surface gives a quad, between the four cells round it. Each cell's
-    vertex is the mean of its crossings.
+    Only cells whose corners are all `known` have any.
     """
-    steps = np.eye(3, dtype=int)
-    quads, crossings = [], []
-    for axis in range(3):
-        along, first, second = np.roll(steps, -axis, axis=0)
-        inner = distances[1:-1, 1:-1, 1:-1]
-        onward = distances[
-            tuple(slice(1 + step, size - 1 + step) for step, size in zip(along, distances.shape, strict=True))
-        ]
-        nodes = np.argwhere((inner < 0) & (onward >= 0) | (inner >= 0) & (onward < 0))
-        here, there = inner[tuple(nodes.T)], onward[tuple(nodes.T)]
-        cells = nodes[:, None] + 1 - np.array([first + second, second, 0 * along, first])
-        quad = np.ravel_multi_index(tuple(np.moveaxis(cells, 2, 0)), distances.shape)
-        quads.append(np.where(here[:, None] < 0, quad, quad[:, ::-1]))
-        crossings.append(nodes + 1 + np.outer(here / (here - there), along))
-    corners = np.unique(np.concatenate(quads), return_inverse=True)[1].reshape(-1, 4)
-    touching = _incidence(corners).T
-    vertices = touching @ np.concatenate(crossings) / touching.sum(axis=1)[:, None]
-    return vertices, corners[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+    field = np.where(np.abs(field) < _NUDGE, np.copysign(np.float32(_NUDGE), field), field)
+    if not field.min() < 0 < field.max():
+        raise UserError(NO_SURFACE)
+    vertices, faces, _, _ = marching_cubes(field, 0.0)
+    if known is not None:
+        whole = minimum_filter(known, 2, origin=-1)  # by each cell's first corner
+        faces = faces[whole[tuple(vertices[faces].mean(axis=1).astype(int).T)]]
+    return vertices.astype(float), require_faces(faces)
+
+
+def require_faces(faces: Ints) -> Ints:
+    if not len(faces):
+        raise UserError(NO_SURFACE)
+    return faces
 
 
 def without_crumbs(vertices: Floats, faces: Ints) -> tuple[Floats, Ints]:
@@ -66,12 +65,12 @@ def cut_to(vertices: Floats, faces: Ints, low: Floats, high: Floats) -> tuple[Fl
     return vertices.clip(low, high), faces[inside[faces].any(axis=1)]
 
 
-def smoothed(vertices: Floats, faces: Ints) -> Floats:
+def smoothed(vertices: Floats, faces: Ints, rounds: int) -> Floats:
     """Without the ripple that single Gaussians leave. Steps in and out alternate, so that nothing shrinks (Taubin)."""
     touching = _incidence(faces)
     near = touching.T @ touching
     totals = near.sum(axis=1)[:, None]
-    for step in _SMOOTHING_STEPS:
+    for step in (1.0, -1.0) * rounds:
         vertices = vertices + step * (near @ vertices / totals - vertices)
     return vertices
 

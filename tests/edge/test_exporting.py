@@ -14,7 +14,7 @@ from support.splats import EXACT, assert_alike, lopsided, surfels
 from support.walks import TINY, forward_walk, orbit_walk
 from walksplat.capture.errors import UserError
 from walksplat.edge.cli.main import app
-from walksplat.edge.exporting import export_scene, load_scene
+from walksplat.edge.exporting import export_scene
 from walksplat.edge.settings import Settings
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.edge.store.scan import Scan, Segment
@@ -22,9 +22,10 @@ from walksplat.export import budget
 from walksplat.export.budget import AR_MAX_SPLATS
 from walksplat.export.formats import read_splats
 from walksplat.export.formats.writers import write_splats
-from walksplat.export.options import Crop, ExportOptions
+from walksplat.export.options import ExportOptions
 from walksplat.export.stream.snapshot import encode_scene
 from walksplat.export.stream.wire import HELLO
+from walksplat.export.subject import find_subject
 from walksplat.export.thinning import importance
 from walksplat.export.viewpoints import Viewpoints
 from walksplat.models.gaussians import Gaussians
@@ -101,13 +102,10 @@ def test_a_measurement_is_stored_and_scales_every_later_export(scan, scene):
     np.testing.assert_array_equal(read_splats(scan / "scene.ply").means, scene.means)
 
 
-def test_the_subject_is_the_table_down_to_the_ground(scan, scene):
-    before, box = contents(scan), load_scene(scan, ExportOptions(crop=Crop.SUBJECT)).crop
+def test_the_subject_is_the_table_down_to_the_ground(scene, walk):
+    box = find_subject(scene, walk.keyframes(1))
     assert np.less(box.low, (-0.5, -1.15, -0.5)).all() and np.greater(box.high, (0.5, 0, 0.5)).all()
-    assert np.greater(box.low, (-0.9, -1.7, -0.9)).all() and np.less(box.high, (0.9, 0.1, 0.9)).all()
-    inside = ((scene.means >= box.low) & (scene.means <= box.high)).all(axis=1)
-    np.testing.assert_array_equal(exported(scan, "--crop", "subject").means, scene.means[inside])
-    assert contents(scan) == before
+    assert np.greater(box.low, (-0.9, -1.7, -0.9)).all() and np.less(box.high, (0.9, 0.15, 0.9)).all()
 
 
 def test_a_forward_walk_has_no_subject(corridor):
@@ -232,7 +230,7 @@ def test_the_least_important_go_when_a_refit_outgrows_the_limit(tmp_path, walk, 
 
 
 def test_a_mesh_is_cropped_scaled_and_within_its_size(scan):
-    run("export", scan, "out.glb", "--mesh", "--crop", "subject", "--scale", 10, "--max-mb", 0.06)
+    run("export", scan, "out.glb", "--mesh", "--box", "-0.7,-1.5,-0.7", "0.7,0.1,0.7", "--scale", 10, "--max-mb", 0.06)
     assert (scan.parent / "out.glb").stat().st_size <= 60_000
     description, rows = readers.glb_parts(scan.parent / "out.glb")
     positions = rows(description["meshes"][0]["primitives"][0]["attributes"]["POSITION"])

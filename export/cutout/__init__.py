@@ -1,0 +1,1 @@
+"""The subject alone: found in 3D, outlined in each keyframe, and fitted again against those outlines."""
