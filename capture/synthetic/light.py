@@ -18,6 +18,7 @@ _SUN_RAYS, _SUN_MAP = 5, 1400
 _SKY_RAYS, _SKY_MAP = 36, 480
 _MAP_METRES = 13.0
 _FAR = 100.0  # a light is a pinhole camera this far away
+_AMBIENT = 0.35
 _GAMMA = 2.2
 _WHITE = 1.6  # brightness from _KNEE up to here is eased into the picture's range
 _KNEE = 0.7
@@ -25,15 +26,32 @@ _KNEE = 0.7
 
 def lit(surfaces: list[Surface], towards_sun: Floats) -> list[Picture]:
     """Each surface's paint, in the light and in the others' shadows."""
-    mesh = merged(surfaces)
-    probes = np.concatenate([surface.probes.reshape(-1, 3) for surface in surfaces])
-    normals = np.concatenate([surface.normals.reshape(-1, 3) for surface in surfaces])
+    mesh, (probes, normals) = merged(surfaces), _probes(surfaces)
     sun = _exposure(mesh, probes, normals, normalised(towards_sun + _SUN_RADIUS * _spiral(_SUN_RAYS)), _SUN_MAP)
     sky = 2 * _exposure(mesh, probes, normals, _spiral(_SKY_RAYS), _SKY_MAP)
     # Bounced light is a guess: more on what faces the ground, and less in crevices, where little sky is seen.
     groundward = (1 + normals[:, 1:2].astype(np.float32)) / 2
     bounce = (0.3 + 1.5 * groundward) * np.minimum(0.15 + 2.5 * sky + 0.5 * groundward**2, 1)
     light = _SUN * sun + _SKY * sky + _BOUNCE * bounce
+    return _shaded(surfaces, light)
+
+
+def lamplit(surfaces: list[Surface], lamps: Floats) -> list[Picture]:
+    """Each surface's paint, under lamps (N, 3) that cast no shadows."""
+    probes, normals = _probes(surfaces)
+    light = np.full(len(probes), _AMBIENT)
+    for lamp in lamps:
+        distances = np.linalg.norm(lamp - probes, axis=1) + 1e-6
+        light += np.maximum(np.sum((lamp - probes) * normals, axis=1), 0) / distances / (1.5 + 0.5 * distances**2)
+    return _shaded(surfaces, np.repeat(light[:, None], 3, axis=1).astype(np.float32))
+
+
+def _probes(surfaces: list[Surface]) -> tuple[Floats, Floats]:
+    probes = np.concatenate([surface.probes.reshape(-1, 3) for surface in surfaces])
+    return probes, np.concatenate([surface.normals.reshape(-1, 3) for surface in surfaces])
+
+
+def _shaded(surfaces: list[Surface], light: Floats) -> list[Picture]:
     gains = np.split(light ** (1 / _GAMMA), np.cumsum([surface.probes.size // 3 for surface in surfaces[:-1]]))
     return [
         developed(surface.paint * cv2.resize(gain.reshape(surface.probes.shape), surface.paint.shape[1::-1]))

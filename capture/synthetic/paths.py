@@ -20,6 +20,24 @@ def orbit(count: int, degrees: float = 360.0, radius: float = 1.55, seed: int = 
     return handheld(poses, seed)
 
 
+def round_the_walls(count: int, degrees: float = 380.0, radius: float = 1.2, seed: int = 0) -> list[Pose]:
+    """A handheld circle that looks outwards and a little ahead, as one scans a room."""
+    poses = []
+    for angle in np.radians(np.linspace(0, degrees, count)):
+        eye = radius * heading(angle) + at(0, 1.45, 0)
+        poses.append(look_at(eye, eye + heading(angle + 0.4) + at(0, -0.2 + 0.12 * np.sin(5 * angle), 0)))
+    return handheld(poses, seed)
+
+
+def ahead(count: int, metres: float, seed: int = 0) -> list[Pose]:
+    """A handheld walk along +z, through the origin, that weaves and glances to each side."""
+    poses = []
+    for z in np.linspace(-metres / 2, metres / 2, count):
+        eye = at(0.25 * np.sin(1.3 * z), 1.45, z)
+        poses.append(look_at(eye, eye + at(-0.35 * np.sin(1.3 * z), -0.1, 1)))
+    return handheld(poses, seed)
+
+
 def handheld(poses: list[Pose], seed: int = 0, sway: float = _SWAY_METRES) -> list[Pose]:
     """The poses with a hand's slight shake and sway."""
     random = np.random.default_rng(seed)

@@ -196,6 +196,22 @@ def _load_part(typing_context: Any, array: Any, index: Any) -> Any:
     return _PART(array, types.intp), generate
 
 
+def _gather_bytes(typing_context: Any, array: Any, indices: Any) -> Any:
+    """The four bytes, lowest first, of the uint32 at each lane's index."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = context.make_array(array)(context, builder, arguments[0]).data
+        places, words = builder.fptosi(arguments[1], _INTS), _INTS(None)
+        for lane in map(ir.IntType(32), range(WIDTH)):
+            place = builder.zext(builder.extract_element(places, lane), ir.IntType(64))
+            words = builder.insert_element(words, builder.load(builder.gep(first, [place])), lane)
+        shifted = (builder.lshr(words, _INTS([8 * byte] * WIDTH)) for byte in range(4))
+        values = [builder.sitofp(builder.and_(each, _INTS([255] * WIDTH)), _FLOATS) for each in shifted]
+        return context.make_tuple(builder, signature.return_type, values)
+
+    return types.UniTuple(_LANES, 4)(array, _LANES), generate
+
+
 def _store(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = _spread(context, builder, arguments[2], value, _lanes_among([value]))
@@ -228,4 +244,4 @@ def _transpose(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 load, load_part, store, prefetch = map(intrinsic, (_load, _load_part, _store, _prefetch))
-totals, transpose = map(intrinsic, (_totals, _transpose))
+totals, transpose, gather_bytes = map(intrinsic, (_totals, _transpose, _gather_bytes))

@@ -139,7 +139,7 @@ def test_outside_a_matte_the_scene_is_empty(keyframes):
         matte = np.uint8(255) * (WALK.depth(keyframe.frame.index) < 2)
         return replace(keyframe, frame=replace(keyframe.frame, matte=matte))
 
-    alpha = fitted(list(map(cut_out, keyframes)), 200).backend.render(TINY, WALK.poses[15]).alpha
+    alpha = fitted(list(map(cut_out, keyframes))).backend.render(TINY, WALK.poses[15]).alpha
     inside = WALK.depth(15) < 2
     assert alpha[inside].mean() > 0.85 and alpha[~inside].mean() < 0.04
 
