@@ -55,6 +55,22 @@ class Similarity:
         rotation = new[:3, :3] @ old[:3, :3].T
         return cls(rotation, new[:3, 3] - scale * rotation @ old[:3, 3], scale)
 
+    @classmethod
+    def between(cls, old: Floats, new: Floats) -> "Similarity":
+        """What best takes poses (N, 4, 4) to the same cameras' poses in another world.
+
+        The rotation comes from their axes, since the positions along a straight walk would leave it open.
+        """
+        left, _, right = np.linalg.svd(np.einsum("nij,nkj->ik", new[:, :3, :3], old[:, :3, :3]))
+        rotation = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+        centres = [poses[:, :3, 3].mean(axis=0) for poses in (old, new)]
+        spreads = [np.linalg.norm(poses[:, :3, 3] - centre) for poses, centre in zip((old, new), centres, strict=True)]
+        scale = float(spreads[1] / spreads[0]) if min(spreads) > 0 else 1.0
+        return cls(rotation, centres[1] - scale * rotation @ centres[0], scale)
+
+    def inverse(self) -> "Similarity":
+        return Similarity(self.rotation.T, -self.rotation.T @ self.translation / self.scale, 1 / self.scale)
+
     def points(self, points: Floats) -> Floats:
         return self.scale * (points @ self.rotation.T) + self.translation
 

@@ -51,6 +51,11 @@ class Keyframe:
         """The landmarks that it observed, (N, 3) in the world."""
         return transform(self.world_from_camera, self.camera.rays(self.sparse_pixels) * self.sparse_depths[:, None])
 
+    def resized(self, width: int, height: int) -> "Keyframe":
+        """For a picture of another size, which the caller supplies."""
+        camera = self.camera.resized(width, height)
+        return replace(self, camera=camera, sparse_pixels=self.sparse_pixels * (camera.centre / self.camera.centre))
+
     def corrected(self, correction: Correction, camera: Camera) -> "Keyframe":
         """With a better pose and lens. Its picture keeps its size, whatever the tracker's is."""
         return replace(
@@ -71,6 +76,7 @@ class Tracked:
     advice: Advice = Advice.NONE
     corrections: dict[int, Correction] = field(default_factory=dict)  # by frame index
     keyframes: list[Keyframe] = field(default_factory=list)  # may be earlier frames
+    apart: bool = False  # the frame is in a segment that has yet to join an older one
 
 
 @dataclass(frozen=True)

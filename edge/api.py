@@ -1,9 +1,10 @@
 """walksplat from Python: feed frames, get poses and Gaussians, load and save. See docs/api.md."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,8 +19,11 @@ from ..models.gaussians import Gaussians
 from .events import Event, Preview
 from .exporting import export_scene, load_scene
 from .rendering import render_picture, render_scene
-from .scanning.pipeline import Scanner
+from .scanning import refining
+from .scanning.adding import add_files, check_inputs
+from .scanning.live import Scanner
 from .scanning.resources import prepare
+from .scanning.run import prepare_for
 from .settings import Device, Quality, Settings
 from .store.folder import ScanFolder
 from .store.scan import Segment
@@ -35,16 +39,21 @@ __all__ = [
     "Session",
     "Settings",
     "UserError",
+    "add",
     "export",
     "load",
     "load_scan",
+    "reconstruct",
+    "refine",
     "render",
     "render_to",
     "save",
     "scan",
+    "warnings",
 ]
 
 _DEFAULT_RATE = 30
+_Inputs: TypeAlias = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 
 class Session:
@@ -99,6 +108,35 @@ def scan(folder: str | PathLike[str], settings: Settings | None = None, *, live:
             session._open = False
 
 
+def reconstruct(inputs: _Inputs, folder: str | PathLike[str], settings: Settings | None = None) -> Segment:
+    """As `walksplat reconstruct` does. Returns what `load_scan` does, as do `add` and `refine`."""
+    check_inputs(sources := _paths(inputs))
+    ScanFolder(Path(folder)).check_vacant()
+    resources = prepare((settings or Settings()).checked(), _ignore)
+    add_files(ScanFolder.create(Path(folder), resources.settings), sources, resources, _ignore)
+    return load_scan(folder)
+
+
+def add(folder: str | PathLike[str], inputs: _Inputs, settings: Settings | None = None) -> Segment:
+    """As `walksplat add` does."""
+    opened = ScanFolder.open(Path(folder))
+    check_inputs(sources := _paths(inputs))
+    add_files(opened, sources, prepare((settings or Settings()).checked(), _ignore), _ignore)
+    return load_scan(folder)
+
+
+def refine(folder: str | PathLike[str], settings: Settings | None = None) -> Segment:
+    """As `walksplat refine` does."""
+    opened = ScanFolder.open(Path(folder))
+    refining.refine(opened, prepare_for(opened, (settings or Settings()).checked(), _ignore), _ignore)
+    return load_scan(folder)
+
+
+def warnings(folder: str | PathLike[str]) -> list[str]:
+    """What a scan says that it lacks, as the commands print it."""
+    return ScanFolder.open(Path(folder)).record().warnings
+
+
 def load_scan(folder: str | PathLike[str]) -> Segment:
     """A scan's Gaussians, trajectory and keyframes. The keyframes' pictures stay on disk."""
     segments = ScanFolder.open(Path(folder)).load(images=False).segments
@@ -137,6 +175,14 @@ def render_to(
 ) -> None:
     """As `walksplat render` does: a still or a video, by the extension."""
     render_scene(Path(source), Path(output), options or RenderOptions(), part or ExportOptions())
+
+
+def _paths(inputs: _Inputs) -> list[Path]:
+    return [Path(each) for each in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
+
+
+def _ignore(event: Event) -> None:
+    pass
 
 
 def _direction(up: Floats) -> Floats:

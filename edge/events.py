@@ -29,9 +29,9 @@ class Tracking:
     """After every frame."""
 
     frame: int
-    frames: int  # seen so far
-    posed: int  # in the scene, as are the keyframes and the splats
-    keyframes: int
+    frames: int  # seen so far in this run
+    posed: int  # of those, in the scene
+    keyframes: int  # all the scene's, as are the splats
     splats: int
     camera: Camera
     world_from_camera: Pose | None

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from walksplat.capture.sources.files.inputs import open_input
-from walksplat.edge.scanning.pipeline import Scanner
+from walksplat.edge.scanning.live import Scanner
 from walksplat.edge.scanning.resources import prepare
 from walksplat.edge.settings import Settings
 from walksplat.edge.store.folder import ScanFolder

@@ -1,25 +1,30 @@
 """Monocular SLAM without calibration: frames in; poses, keyframes and corrections out. See docs/tracking.md."""
 
+from collections.abc import Mapping, Sequence
+
 import cv2
 import numpy as np
 
 from ..camera import Camera
 from ..frame import Frame
-from ..keyframe import Advice, Placement, Solution, Tracked
+from ..geometry import Similarity
+from ..keyframe import Advice, Keyframe, Placement, Solution, Tracked
+from ..saved_map import SavedMap
 from .frontend.estimation import TrackingState
 from .frontend.odometry import Odometry
-from .frontend.tracking_frame import TrackingFrame
+from .frontend.tracking_frame import TrackingFrame, tracking_size
 from .map.atlas import Atlas
 from .map.local_mapping import LocalMapping
+from .map.persistence import restored, saved
+from .map.posed_frame import PosedFrame
 from .optimiser.bundle import FocalPrior
 from .output.advice import Adviser
 from .output.view_selection import ViewSelector
 from .settings import TrackerSettings
 
-_LONG_SIDES = (400, 640)  # frames outside this range are resized for tracking
 _MAX_UNPOSED = 32  # frames kept for another try at the end
 _USUAL_FOCAL = 0.78  # over the long side: a phone's main camera
-_GUESS_WEIGHT, _EXIF_WEIGHT = 1 / 0.15**2, 1 / 0.02**2
+_FALSE_START = 0.1  # of a later segment's keyframes
 
 
 class Tracker:
@@ -27,8 +32,23 @@ class Tracker:
 
     def __init__(self, settings: TrackerSettings | None = None) -> None:
         self._settings = settings or TrackerSettings()
-        self._started = False
+        self._started = self._resumed = False
         self._unposed: list[tuple[Frame, TrackingFrame]] = []
+
+    def resume(self, saved_map: SavedMap, keyframes: Sequence[Keyframe], size: tuple[int, int]) -> None:
+        """Goes on from a saved map, and the keyframes that were handed on from it, with frames of this size."""
+        atlas, posed_frames = restored(saved_map, self._settings)
+        if any(each.frame.index not in posed_frames for each in keyframes):
+            raise ValueError("it is another scan's")
+        self._take_up(atlas, posed_frames, size)
+        self._selector.take_over(keyframes)
+        self._resumed = True
+
+    def save(self, worlds: Mapping[int, Similarity]) -> SavedMap:
+        """After `finish`: these segments, numbered in this order, each moved into another world."""
+        atlas = self._atlas
+        atlas.transform_keyframes((each, move) for segment, move in worlds.items() for each in atlas.segments[segment])
+        return saved(atlas, self._odometry.posed_frames, list(worlds))
 
     def track(self, frame: Frame) -> Tracked:
         if not self._started:
@@ -42,16 +62,18 @@ class Tracker:
             if state.keyframe.segment in atlas.segments:
                 placement = Placement(state.keyframe.segment, state.pose)
         self._keep_if_unposed(frame, gray_frame, state)
-        advice = self._adviser.advise(gray_frame, state)
-        return Tracked(placement, selector.camera, advice, selector.corrections(), selector.keyframes(frame.seconds))
+        apart = placement is not None and self._is_apart(placement.segment)
+        advice = self._adviser.advise(gray_frame, state, apart)
+        corrections = selector.corrections()
+        return Tracked(placement, selector.camera, advice, corrections, selector.keyframes(frame.seconds), apart)
 
-    def finish(self) -> Solution:
-        """Adjust the whole map, and solve every frame's pose again."""
+    def finish(self, exhaustive: bool = False) -> Solution:
+        """Adjust the whole map, and solve every frame's pose again. `exhaustive` spends seconds on joining segments."""
         if not self._started:
             return Solution(Tracked(None, Camera(1, 1, _USUAL_FOCAL)), {}, {})
         atlas, selector, posed_frames = self._atlas, self._selector, self._odometry.posed_frames
         self._odometry.conclude()
-        self._mapping.merge_stray_segments()
+        self._mapping.merge_stray_segments(exhaustive)
         self._rescue()
         self._mapping.adjust_finally()
         placements = {}
@@ -91,18 +113,23 @@ class Tracker:
                     due.insert(0, earlier)
             gray_frame.forget_features()
 
+    def _is_apart(self, segment: int) -> bool:
+        """Whether there is an older segment that matters. A false start of a few steps does not, but a scene does."""
+        sizes = {number: len(keyframes) for number, keyframes in self._atlas.segments.items()}
+        least = 0 if self._resumed else _FALSE_START * sizes[segment]
+        return any(number < segment and size > least for number, size in sizes.items())
+
     def _start(self, frame: Frame) -> None:
         height, width = frame.image.shape[:2]
-        long_side = int(np.clip(max(width, height), *_LONG_SIDES))
-        size = (max(32, round(side * long_side / max(width, height))) for side in (width, height))
-        prior = FocalPrior(
-            (frame.focal_hint or _USUAL_FOCAL) * long_side, _EXIF_WEIGHT if frame.focal_hint else _GUESS_WEIGHT
-        )
-        self._atlas = Atlas(Camera(next(size), next(size), prior.focal), prior, self._settings)
-        self._mapping = LocalMapping(self._atlas)
-        self._odometry = Odometry(self._atlas, self._mapping)
-        self._selector = ViewSelector(self._atlas, self._odometry.posed_frames, (width, height))
-        self._adviser = Adviser(self._atlas)
+        size = tracking_size(width, height)
+        prior = FocalPrior.of((frame.focal_hint or _USUAL_FOCAL) * max(size), measured=bool(frame.focal_hint))
+        self._take_up(Atlas(Camera(*size, prior.focal), prior, self._settings), {}, (width, height))
+
+    def _take_up(self, atlas: Atlas, posed_frames: dict[int, PosedFrame], size: tuple[int, int]) -> None:
+        self._atlas, self._mapping = atlas, LocalMapping(atlas)
+        self._odometry = Odometry(atlas, self._mapping, posed_frames)
+        self._selector = ViewSelector(atlas, posed_frames, size)
+        self._adviser = Adviser(atlas)
         self._started = True
 
 

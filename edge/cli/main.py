@@ -5,6 +5,7 @@ import sys
 import typer
 
 from ...capture.errors import UserError
+from ..output import never_block
 from . import doctor, exporting, rendering, scanning, serving
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ for commands in (serving, scanning, exporting, rendering, doctor):
 
 
 def main() -> None:
+    never_block()
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:  # a wrong flag, or no command at all
@@ -26,3 +28,5 @@ def main() -> None:
         sys.exit(message if len(sys.argv) == 1 else f"walksplat: {message}")
     except (UserError, OSError) as error:
         sys.exit(f"walksplat: {error}")
+    except MemoryError:
+        sys.exit("walksplat: There is not enough memory. Free some, or lower --max-size or --max-splats.")

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from ...capture.keyframe import Advice
 from ..events import Event, Finishing, Listener, Notice, Preparing, Tracking
 from ..store.folder import ScanFolder
-from ..store.record import State
+from ..store.record import ClipKind, State
 
 _LOG_SECONDS = 5  # between lines, where there is no terminal to redraw
 
@@ -44,7 +44,11 @@ def terminal_progress(total_frames: int | None = None) -> Iterator[Listener]:
                 if bar.disable:
                     console.print(event.task)
             elif isinstance(event, Tracking | Finishing):
-                done, total = (event.frame, total_frames) if isinstance(event, Tracking) else (event.fraction, 1)
+                done, total = (
+                    (event.frames, event.expected or total_frames)
+                    if isinstance(event, Tracking)
+                    else (event.fraction, 1)
+                )
                 bar.update(task, description=_describe(event), completed=done, total=total)
                 if bar.disable and time.monotonic() > due:
                     due = time.monotonic() + _LOG_SECONDS
@@ -57,19 +61,23 @@ def print_summary(folder: ScanFolder) -> None:
     record, console = folder.record(), _console()
     counts, quoted = record.counts, shlex.quote(str(folder.path))
     if record.state is State.DONE:
+        is_partial = counts.unread > 0 or counts.segments > 1
         console.print(
-            f"Done: {counts.splats:,} splats from {counts.keyframes} keyframes; "
+            f"Done{', in part' if is_partial else ''}: {counts.splats:,} splats from {counts.keyframes} keyframes; "
             f"{counts.posed} of {counts.frames} frames posed.",
-            style="bold green",
+            style="bold yellow" if is_partial else "bold green",
         )
         for label, path in (
             ("Scene", folder.scene_path),
             ("Compressed", folder.scene_path.with_suffix(".spz")),
             ("Picture", folder.thumbnail_path),
         ):
-            console.print(f"  {label:<11} {path}  ({path.stat().st_size / 1e6:.1f} MB)")
+            if path.exists():
+                console.print(f"  {label:<11} {path}  ({path.stat().st_size / 1e6:.1f} MB)")
         console.print(f"  {'To look':<11} walksplat view {quoted}")
     elif record.state is State.INTERRUPTED:
-        console.print(f"Interrupted, and nothing is lost. To finish it: walksplat refine {quoted}", style="yellow")
+        has_files = any(clip.kind is ClipKind.FILE for clip in record.clips)
+        condition = " while the input stays where it is" if has_files else ""
+        console.print(f"Interrupted. Nothing is lost{condition}. To finish: walksplat refine {quoted}", style="yellow")
     for warning in record.warnings:
         console.print(f"  {'Note':<11} {warning}", style="yellow")

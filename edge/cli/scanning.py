@@ -2,13 +2,11 @@
 
 import signal
 import threading
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...capture.errors import UserError
 from ..settings import Settings
 from .options import with_settings
 
@@ -17,49 +15,61 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 _INTERRUPTED_EXIT = 130
+_Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Videos, or folders or zips of photos.")]
+_Scan = Annotated[Path, typer.Argument(metavar="DIR", help="A scan folder.")]
 
 
 @app.command()
 @with_settings
 def reconstruct(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A video, or a folder of photos.")],
+    sources: _Inputs,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The scan folder to make.")],
     settings: Settings,
     realtime: Annotated[bool, typer.Option("--realtime", help="Feed a video at its own rate, as if live.")] = False,
 ) -> None:
-    """Make a scene from a video or photos."""
-    from ...capture.sources.files.inputs import open_input
-    from ..scanning import pipeline
+    """Make a scene from videos or photos of one place."""
+    from ..scanning.adding import add_files, check_inputs
     from ..scanning.resources import prepare
     from ..store.folder import ScanFolder
     from .progress import terminal_progress
 
-    # Mistakes are named before anything slow begins, and before any file is made.
-    glance = open_input(source, 96)
-    if realtime and not glance.is_video:
-        raise UserError(f"--realtime needs a video, and {source} is a folder of photos.")
+    check_inputs(sources, realtime)
     ScanFolder(out).check_vacant()
-    with terminal_progress(glance.count) as listener:
+    with terminal_progress() as listener:
         resources = prepare(settings, listener)
-        folder, frames = ScanFolder.create(out, resources.settings), open_input(source, resources.max_size)
-        pipeline.reconstruct(frames, folder, resources, listener, realtime=realtime, stop=_stop_on_signals())
+        folder = ScanFolder.create(out, resources.settings)
+        add_files(folder, sources, resources, listener, stop=_stop_on_signals(), realtime=realtime)
     _close(folder)
 
 
 @app.command()
 @with_settings
-def refine(scan: Annotated[Path, typer.Argument(metavar="DIR", help="A scan folder.")], settings: Settings) -> None:
-    """Finish an interrupted scan, or improve a finished one."""
-    from ..scanning import refining
-    from ..scanning.resources import NO_MODEL, prepare
+def add(scan: _Scan, sources: _Inputs, settings: Settings) -> None:
+    """Add more footage of the same place to a scan."""
+    from ..scanning.adding import add_files, check_inputs
+    from ..scanning.resources import prepare
     from ..store.folder import ScanFolder
     from .progress import terminal_progress
 
     folder = ScanFolder.open(scan)
-    if folder.has_results:  # it is seeded already, so the net need not be fetched
-        settings = replace(settings, depth_model=NO_MODEL)
+    check_inputs(sources)
     with terminal_progress() as listener:
-        refining.refine(folder, prepare(settings, listener), listener, stop=_stop_on_signals())
+        add_files(folder, sources, prepare(settings, listener), listener, stop=_stop_on_signals())
+    _close(folder)
+
+
+@app.command()
+@with_settings
+def refine(scan: _Scan, settings: Settings) -> None:
+    """Finish an interrupted scan, or improve a finished one, from all of its footage."""
+    from ..scanning import refining
+    from ..scanning.run import prepare_for
+    from ..store.folder import ScanFolder
+    from .progress import terminal_progress
+
+    folder = ScanFolder.open(scan)
+    with terminal_progress() as listener:
+        refining.refine(folder, prepare_for(folder, settings, listener), listener, stop=_stop_on_signals())
     _close(folder)
 
 

@@ -1,31 +1,32 @@
 """The fit after the last frame, and the scan that comes of it."""
 
-import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from ...capture.arrays import Floats, Picture, Pose
 from ...capture.camera import fit_size
-from ...export.orientation import ground_frame
+from ...capture.geometry import Similarity
+from ...capture.saved_map import SavedMap
 from ...models.fitting.pose_interpolation import interpolate_poses
 from ...models.fitting.trainer import Trainer
-from ..events import Finishing, Listener
-from ..store.folder import ScanFolder
-from ..store.record import Counts, ScanRecord, State
-from ..store.scan import Scan, Segment
-from .lifecycle import note_resources, renewed, timed
-from .previews import Previewer
-from .resources import Resources
+from ..events import Finishing
+from ..store.record import ScanRecord, State
+from ..store.scan import Scan, Segment, Span
+from .caveats import scan_warnings
+from .enlarging import enlarge
+from .lifecycle import note_resources, timed
+from .run import Run
 
 _REPORT_SECONDS = 0.2
 _THUMBNAIL_SIDE = 640
 _BREADTH_POWER = 0.7  # a scene twice as broad gets less than twice the steps
 _FULL_KEYFRAMES = 20  # a segment with fewer gets fewer steps
-_MOSTLY = 0.9
-_UNPOSED, _APART = "frames could be posed, so parts may be missing.", "stretches that never met."
+_GROW_FROM, _GROW_SHARE = 0.2, 0.3  # for an added walk: its place in the schedule, and the steps that any one takes
+_LITTLE = 0.1  # of the keyframes
 _COARSE_COST = 0.3  # of a step, against a full-size one
 
 
@@ -35,42 +36,65 @@ class Draft:
 
     trainer: Trainer
     trajectory: dict[int, tuple[float, Pose]]
-    rough_poses: bool = False  # the scan broke off, so they may lack the tracker's last adjustment
+    fitted: frozenset[int] = frozenset()  # keyframes that an earlier run's Gaussians were fitted to
+    rough_poses: bool = False  # the scan broke off before the tracker's last adjustment
 
-    def stand_upright(self) -> None:
-        upright = ground_frame(self.trainer.views.keyframes())
-        self.trainer.transform(upright)
-        self.trajectory = {index: (seconds, upright.pose(pose)) for index, (seconds, pose) in self.trajectory.items()}
+    def transform(self, similarity: Similarity) -> None:
+        self.trainer.transform(similarity)
+        self.trajectory = {
+            index: (seconds, similarity.pose(pose)) for index, (seconds, pose) in self.trajectory.items()
+        }
 
     def keyframe_poses(self) -> dict[int, Pose]:
         return {keyframe.frame.index: keyframe.world_from_camera for keyframe in self.trainer.views.keyframes()}
 
+    def long_side(self) -> int:
+        return max(max(each.camera.width, each.camera.height) for each in self.trainer.views.keyframes())
+
+
+def finish(run: Run, drafts: list[Draft], spans: dict[int, Span], saved_map: SavedMap | None) -> ScanRecord:
+    """Fits the drafts, the scene's first, and writes the scan. Stopped early, it writes what there is."""
+    folder, resources, side = run.folder, run.resources, drafts[0].long_side()
+    with timed(run.timings, "finish"):
+        spans = enlarge(folder, [draft.trainer.views for draft in drafts], spans, resources.max_size, run.stop)
+        segments = list(_FinalFit.of(run, drafts[0], drafts[0].long_side() != side).fitted(drafts))
+    stopped = run.stop.is_set()
+    if stopped and run.was.finished:  # half an improvement is worse than the scene that it began with
+        return folder.record()
+    with timed(run.timings, "save"):
+        folder.save(Scan(segments, spans), _thumbnail(drafts[0].trainer), saved_map or run.adopted_map(segments))
+    folder.footage.mark_read(run.clips)
+    note_resources(folder, resources)
+    is_larger = run.had_results and resources.max_size > (run.was.settings.max_size or resources.max_size)
+    return folder.update(
+        state=State.INTERRUPTED if stopped else State.DONE,
+        timings=run.was.timings | {stage: round(seconds, 2) for stage, seconds in run.timings.items()},
+        warnings=scan_warnings(
+            folder.record(),
+            run.notes,
+            out_of_memory=any(draft.trainer.ran_out_of_memory for draft in drafts),
+            sides=(drafts[0].long_side(), resources.max_size if is_larger else 0),
+        ),
+    )
+
 
 @dataclass(frozen=True)
-class Finisher:
-    resources: Resources
-    listener: Listener
-    previewer: Previewer
-    stop: threading.Event
-    live: bool = False  # someone is waiting: a slow box takes fewer steps, not longer
+class _FinalFit:
+    run: Run
     start: float = 0.0  # where in the schedule to begin
+    share: float = 1.0  # of the recipe's steps
 
-    def save(self, folder: ScanFolder, drafts: list[Draft], timings: dict[str, float]) -> ScanRecord:
-        """Fits the drafts, largest first, and writes the scan. Stopped early, it writes what there is."""
-        with timed(timings, "finish"):
-            scan = Scan(list(self._fitted(drafts)))
-        stopped = self.stop.is_set()
-        if stopped and self.start:  # half an improvement is worse than the scene that it began with
-            return folder.update(state=State.DONE)
-        with timed(timings, "save"):
-            folder.save(scan, _thumbnail(drafts[0].trainer))
-        note_resources(folder, self.resources)
-        record = folder.record()
-        warnings = renewed(record.warnings, (_UNPOSED, _APART), _warnings(record.counts))
-        timings = {stage: round(seconds, 2) for stage, seconds in timings.items()}
-        return folder.update(state=State.INTERRUPTED if stopped else State.DONE, timings=timings, warnings=warnings)
+    @classmethod
+    def of(cls, run: Run, scene: Draft, resized: bool) -> Self:
+        """A scene that is sharp already enters the schedule late, and one that grows takes steps for what is new."""
+        new = 1 - len(scene.fitted.intersection(scene.trainer.views.keys())) / len(scene.trainer.views)
+        if resized or new == 1 or not run.was.finished:
+            return cls(run)
+        if run.was.awaits_reading:
+            return cls(run, _GROW_FROM, _GROW_SHARE + (1 - _GROW_SHARE) * new)
+        return cls(run, run.resources.recipe.schedule.resume_from if new < _LITTLE else _GROW_FROM)
 
-    def _fitted(self, drafts: list[Draft]) -> Iterator[Segment]:
+    def fitted(self, drafts: list[Draft]) -> Iterator[Segment]:
         breadths = [draft.trainer.breadth() for draft in drafts]
         sizes = np.array([min(1, len(draft.trainer.views) / _FULL_KEYFRAMES) for draft in drafts])
         sizes = sizes * np.power(breadths, _BREADTH_POWER)
@@ -78,21 +102,21 @@ class Finisher:
         for i, draft in enumerate(drafts):
             before = draft.keyframe_poses()
             progress = self._reported(self._progress(sizes[i]), bounds[i : i + 2], began, drafts[0].trainer)
-            draft.trainer.finish(self.resources.recipe, breadths[i], progress, draft.rough_poses)
+            draft.trainer.finish(self.run.resources.recipe, breadths[i], progress, draft.rough_poses)
             yield _segment(draft, before)
 
     def _progress(self, size: float) -> Iterator[float]:
-        plan, began = self.resources.recipe, time.monotonic()
-        steps = max(1, round(plan.steps * size * self.resources.hardware.effort))
+        plan, began = self.run.resources.recipe, time.monotonic()
+        steps = max(1, round(plan.steps * self.share * size * self.run.resources.hardware.effort))
         for step in range(steps):
-            late = (time.monotonic() - began) / (plan.live_seconds * size) if self.live else 0.0
-            if late >= 1 or self.stop.is_set():
+            late = (time.monotonic() - began) / (plan.live_seconds * size) if self.run.live else 0.0
+            if late >= 1 or self.run.stop.is_set():
                 return
             yield self.start + (1 - self.start) * max(step / steps, late)
 
     def _work_done(self, progress: float) -> float:
         def work(progress: float) -> float:
-            return progress - (1 - _COARSE_COST) * min(progress, self.resources.recipe.schedule.coarse_until)
+            return progress - (1 - _COARSE_COST) * min(progress, self.run.resources.recipe.schedule.coarse_until)
 
         return (work(progress) - work(self.start)) / (work(1) - work(self.start))
 
@@ -104,20 +128,9 @@ class Finisher:
             if time.monotonic() > due:
                 fraction = float(np.interp(self._work_done(now), [0, 1], span))
                 left = (time.monotonic() - began) * (1 - fraction) / fraction if fraction > 0.02 else None
-                self.listener(Finishing(fraction, left, len(shown.population)))
-                self.previewer.offer(shown)
+                self.run.listener(Finishing(fraction, left, len(shown.population)))
+                self.run.previewer.offer(shown)
                 due = time.monotonic() + _REPORT_SECONDS
-
-
-def _warnings(counts: Counts) -> list[str]:
-    warnings = []
-    if counts.posed < _MOSTLY * counts.frames:
-        warnings.append(f"Only {counts.posed} of {counts.frames} {_UNPOSED}")
-    if counts.segments > 1:
-        warnings.append(
-            f"The walk fell into {counts.segments} {_APART} The scene is the largest, and the others are in segments/."
-        )
-    return warnings
 
 
 def _segment(draft: Draft, before: dict[int, Pose]) -> Segment:

@@ -23,7 +23,11 @@ _POLL_SECONDS = 0.05
 class FitterThread:
     """Offline it takes a set number of steps for each keyframe, so a run repeats. Live it takes all that it can."""
 
-    def __init__(self, segments: SegmentTrainers, net: DepthNet | None, previewer: Previewer, live: bool) -> None:
+    def __init__(
+        self, segments: SegmentTrainers, net: DepthNet | None, previewer: Previewer, live: bool, seeds_only: bool
+    ) -> None:
+        """`seeds_only` is for a finished scene, which the walk's coarse steps would blur."""
+        self._seeds_only = seeds_only
         self.seconds = 0.0  # of its own thread's work
         self._segments, self._net, self._previewer, self._live = segments, net, previewer, live
         self._pending: queue.Queue[Tracked] = queue.Queue(_BACKLOG)
@@ -51,12 +55,12 @@ class FitterThread:
     def _run(self, cores: int) -> None:
         while not (self._closing.is_set() and self._pending.empty()):
             numba.set_num_threads(cores if self._closing.is_set() else max(1, cores - 1))  # one is the tracker's
-            steps = _LIVE_STEPS if self._live else 0
+            steps = _LIVE_STEPS if self._live and not self._seeds_only else 0
             with suppress(queue.Empty):
                 tracked = self._pending.get(block=not (steps and self._segments.current), timeout=_POLL_SECONDS)
                 behind = self._hurried.is_set() or (self._live and self._pending.qsize() > _NET_BACKLOG)
                 self._segments.apply(tracked, None if behind else self._net)
-                steps = 0 if self._live else STEPS_PER_KEYFRAME * len(tracked.keyframes)
+                steps = 0 if self._live or self._seeds_only else STEPS_PER_KEYFRAME * len(tracked.keyframes)
             if self._segments.current and not self._hurried.is_set():
                 self._previewer.offer(self._segments.current)
                 self._segments.current.fit_walking(steps)

@@ -11,22 +11,30 @@ from ..store.record import State
 from .resources import WITHOUT_GPU, WITHOUT_NET, Resources
 
 
+class Rejection(UserError):
+    """A clip was turned away, and has been taken out of the scan."""
+
+
 @contextmanager
 def running(folder: ScanFolder, state: State) -> Iterator[None]:
     """Makes the caller the scan's writer. If the block ends early, the scan says why, and if it can be finished."""
-    was, problem = folder.record(), None
+    problem, is_hopeless = None, False
     with folder.writing():
         folder.update(state=state, problem=None)
         try:
             yield
         except BaseException as error:
             problem = str(error) if isinstance(error, UserError | OSError) else repr(error)
+            is_hopeless = isinstance(error, UserError)
+            if isinstance(error, Rejection) and folder.has_results:
+                problem = None
             raise
         finally:
             with suppress(OSError):  # on a full disk; the scan then reads as interrupted by itself
-                if folder.record().state.running:
-                    kept = State.INTERRUPTED if folder.has_keyframes else State.FAILED
-                    folder.update(state=State.DONE if was.state is State.DONE else kept, problem=problem)
+                if (record := folder.record()).state.running:
+                    can_go_on = folder.has_keyframes or (record.awaits_reading and not is_hopeless)
+                    ended = State.DONE if record.finished else State.INTERRUPTED if can_go_on else State.FAILED
+                    folder.amend(lambda record: record.changed(state=ended, problem=problem))
 
 
 def note_resources(folder: ScanFolder, resources: Resources) -> None:

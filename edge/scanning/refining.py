@@ -1,17 +1,23 @@
-"""Finishes an interrupted scan, or improves a finished one."""
+"""Makes the most of what a scan folder holds: reads the footage that is unread, joins segments, and fits."""
 
+import math
 import threading
-from dataclasses import replace
 
 from ...capture.errors import UserError
-from ..events import Finishing, Listener
+from ...capture.sources.files.inputs import Input
+from ...export.orientation import ground_frame
+from ..events import Finishing, Listener, Notice
 from ..store.folder import ScanFolder
-from ..store.record import ScanRecord, State
-from ..store.scan import Segment
-from .finishing import Draft, Finisher
-from .lifecycle import picture_reader, renewed, running
-from .previews import Previewer
-from .resources import WITHOUT_NET, Resources
+from ..store.record import Clip, ScanRecord, State
+from ..store.scan import Scan, Segment, Span
+from .caveats import WITHOUT_CLIP
+from .finishing import Draft, finish
+from .lifecycle import Rejection, picture_reader, running
+from .pipeline import Pipeline
+from .resources import Resources
+from .run import Run
+
+_MOSTLY_READ = 0.9  # a map that was made from less of a clip is worth making again
 
 
 def refine(
@@ -21,46 +27,88 @@ def refine(
     *,
     previews: bool = False,
     stop: threading.Event | None = None,
+    realtime: bool = False,
+    max_frames: float = math.inf,
 ) -> ScanRecord:
-    was, seeded, stop = folder.record(), folder.has_results, stop or threading.Event()
-    resources = _suited(resources, was, seeded)
-    start = resources.recipe.schedule.resume_from if was.state is State.DONE else 0.0
-    finisher = Finisher(resources, listener, Previewer(listener, previews), stop, start=start)
+    """Makes a new scan's scene, finishes an interrupted scan, takes in added clips, or improves a finished scan."""
+    run = Run.of(folder, resources, listener, previews, stop, realtime)
     with running(folder, State.FINISHING):
-        listener(Finishing(0.0, None, was.counts.splats))
-        drafts = [_draft(folder, segment, finisher) for segment in folder.load(images=False).segments]
-        if not drafts:
-            raise UserError(f"{folder.path} holds no keyframe, so there is nothing to fit.")
-        if not stop.is_set():  # drafts that lack keyframes must not take the journal's place
-            for draft in [] if seeded else drafts:
-                draft.stand_upright()
-            finisher.save(folder, drafts, dict(was.timings))
+        earlier = folder.load(images=False)
+        sources = _sources(run, earlier, max_frames)
+        afresh = _is_better_afresh(earlier, sources, run.had_results)
+        if not afresh:
+            sources = {clip: source for clip, source in sources.items() if _has_more(earlier, clip)}
+        if sources or len(earlier.segments) > 1:
+            counts = [source.count or math.nan for source in sources.values()]
+            expected = sum(counts) - (0 if afresh else sum(_posed(earlier, clip) for clip in sources))
+            with Pipeline(run, earlier, not afresh, int(expected) if expected > 0 else None) as pipeline:
+                for clip, source in sources.items():
+                    if not run.stop.is_set():
+                        pipeline.read(clip, source, realtime, max_frames)
+                pipeline.finish()
+        else:
+            _fit_again(run, earlier)
     return folder.record()
 
 
-def _suited(resources: Resources, was: ScanRecord, seeded: bool) -> Resources:
-    """Keeps what a scan was made with, where that cannot change or the user has not asked it to."""
-    asked = resources.asked
-    if asked.holdout not in (None, was.settings.holdout):
-        raise UserError("--holdout cannot change once a scan is made: its keyframes are chosen.")
-    max_splats = asked.max_splats or max(resources.max_splats, was.counts.splats)
-    asked = replace(asked, holdout=was.settings.holdout, max_size=was.settings.max_size, max_splats=max_splats)
-    if not seeded:
-        return replace(resources, asked=asked)
-    # The net serves only to seed.
-    warnings = renewed(resources.warnings, (WITHOUT_NET,), [line for line in was.warnings if WITHOUT_NET in line])
-    asked = replace(asked, depth_model=was.settings.depth_model)
-    return replace(resources, asked=asked, depth_model=was.depth_model or resources.depth_model, warnings=warnings)
+def _sources(run: Run, earlier: Scan, max_frames: float) -> dict[Clip, Input]:
+    """The clips that can be read. The scan says which of the others it does without."""
+    folder, sources, faults = run.folder, {}, []
+    for clip in run.was.clips:
+        try:
+            sources[clip] = folder.footage.open(clip, run.resources.max_size)
+        except UserError as error:
+            faults.append(error)
+            run.clips.append(clip)
+            if not clip.dropped or earlier.spans.get(clip.number, Span()).unread:
+                run.notes.append(f"{error} {WITHOUT_CLIP}")
+                run.listener(Notice(run.notes[-1]))
+    if not (sources or earlier.segments):
+        raise faults[0] if faults else UserError(f"{folder.path} holds no keyframe, so there is nothing to fit.")
+    for clip, source in sources.items():
+        if not clip.read and (source.count or 0) > max_frames:
+            folder.footage.forget(clip)
+            raise Rejection(f"The video has {source.count:,} frames, and the limit is {max_frames:,}. Trim it.")
+    return sources
 
 
-def _draft(folder: ScanFolder, segment: Segment, finisher: Finisher) -> Draft:
-    trainer = finisher.resources.trainer(picture_reader(folder))
+def _is_better_afresh(earlier: Scan, sources: dict[Clip, Input], has_results: bool) -> bool:
+    """Whether all the footage is there, and the scan has no map from it, or one that missed much of it."""
+    if not earlier.segments:
+        return True
+    is_poor = not has_results or any(span.seen < _MOSTLY_READ * span.frames for span in earlier.spans.values())
+    return is_poor and earlier.spans.keys() <= {clip.number for clip in sources}
+
+
+def _has_more(earlier: Scan, clip: Clip) -> bool:
+    span = earlier.spans.get(clip.number)
+    return span is None or not clip.read or _posed(earlier, clip) < span.frames
+
+
+def _posed(earlier: Scan, clip: Clip) -> int:
+    if (span := earlier.spans.get(clip.number)) is None:
+        return 0
+    return sum(0 <= index - span.first < span.length for segment in earlier.segments for index in segment.trajectory)
+
+
+def _fit_again(run: Run, earlier: Scan) -> None:
+    run.listener(Finishing(0.0, None, run.was.counts.splats))
+    (segment,) = earlier.segments
+    draft = _draft(run, segment, earlier.rough_poses)
+    if not run.stop.is_set():  # a draft that lacks keyframes must not take the journal's place
+        if not run.had_results:
+            draft.transform(ground_frame(segment.keyframes))
+        finish(run, [draft], earlier.spans, run.folder.load_map())
+
+
+def _draft(run: Run, segment: Segment, rough_poses: bool) -> Draft:
+    trainer = run.resources.trainer(picture_reader(run.folder))
     if segment.gaussians is not None:
         trainer.resume(segment.keyframes, segment.gaussians)
-    else:
-        for keyframe in segment.keyframes:
-            if finisher.stop.is_set():
-                break
-            trainer.add(keyframe, finisher.resources.net)
-            finisher.listener(Finishing(0.0, None, len(trainer.population)))
-    return Draft(trainer, segment.trajectory, rough_poses=segment.gaussians is None)
+        return Draft(trainer, segment.trajectory, frozenset(trainer.views.keys()))
+    for keyframe in segment.keyframes:
+        if run.stop.is_set():
+            break
+        trainer.add(keyframe, run.resources.net)
+        run.listener(Finishing(0.0, None, len(trainer.population)))
+    return Draft(trainer, segment.trajectory, rough_poses=rough_poses)

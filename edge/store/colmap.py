@@ -14,99 +14,90 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from ...capture.arrays import Floats, Ints, Picture
+from ...capture.arrays import Floats, Picture
 from ...capture.camera import Camera
 from ...capture.geometry import invert, transform
 from ...capture.keyframe import Keyframe
+from ...capture.saved_map import SparseTracks
 from .pictures import picture_name
 
 _SIMPLE_RADIAL = 2
-_CAMERA_ID = 1
 _MAX_OBSERVATIONS = 200_000
-_MERGE_PIXELS = 4.0  # sparse points within a cube this many pixels across, at the usual depth, may be one point
-_MAX_ERROR_PIXELS = 2.0
+_MAX_ERROR = 2 / 640  # over the long side
 
 Table: TypeAlias = NDArray[np.void]
-_OBSERVATION = np.dtype([("image", "<i4"), ("pixel", "<f8", 2), ("position", "<f8", 3), ("colour", "u1", 3)])
+_OBSERVATION = np.dtype(
+    [("image", "<i4"), ("point", "<i8"), ("pixel", "<f8", 2), ("error", "<f8"), ("colour", "u1", 3)]
+)
 _POINT_2D = np.dtype([("pixel", "<f8", 2), ("point", "<i8")])
 _POINT_3D = np.dtype([("id", "<u8"), ("position", "<f8", 3), ("colour", "u1", 3), ("error", "<f8"), ("seen", "<u8")])
 
 
-def write_model(keyframes: Sequence[Keyframe], pictures: Iterable[Picture], folder: Path) -> None:
-    """Image ids count from 1, in the keyframes' order. The last keyframe's camera stands for all."""
-    camera = keyframes[-1].camera
-    share = max(1, _MAX_OBSERVATIONS // len(keyframes))
-    observations = np.concatenate(
-        [_observations(row, *pair, share) for row, pair in enumerate(zip(keyframes, pictures, strict=True))]
-    )
-    points, errors, kept = _merge(observations, keyframes, camera)
+def camera_ids(keyframes: Sequence[Keyframe]) -> dict[Camera, int]:
+    """The table of cameras. Ids count from 1, in the order of first use."""
+    return {camera: number for number, camera in enumerate(dict.fromkeys(each.camera for each in keyframes), 1)}
+
+
+def write_model(keyframes: Sequence[Keyframe], pictures: Iterable[Picture], tracks: SparseTracks, folder: Path) -> None:
+    """Image ids count from 1, in the keyframes' order, and a point's id is its landmark's plus 1."""
+    every = 1 + sum(len(tracks.seen_by(each.frame.index)[0]) for each in keyframes) // _MAX_OBSERVATIONS
+    pairs = enumerate(zip(keyframes, pictures, strict=True))
+    observations = np.concatenate([_observations(row, *pair, tracks, every) for row, pair in pairs])
+    # A point that is seen only once would stop COLMAP's bundle adjuster.
+    observations = observations[np.bincount(observations["point"])[observations["point"]] > 1]
     folder.mkdir(parents=True)
-    header = struct.pack("<QIiQQ", 1, _CAMERA_ID, _SIMPLE_RADIAL, camera.width, camera.height)
-    (folder / "cameras.bin").write_bytes(header + struct.pack("<4d", camera.focal, *camera.centre, camera.radial))
-    (folder / "images.bin").write_bytes(_images(keyframes, observations[kept], points[kept]))
-    (folder / "points3D.bin").write_bytes(_points(observations[kept], points[kept], errors[kept]))
+    (folder / "cameras.bin").write_bytes(_cameras(camera_ids(keyframes)))
+    (folder / "images.bin").write_bytes(_images(keyframes, observations))
+    (folder / "points3D.bin").write_bytes(_points(observations, tracks.positions))
 
 
-def _observations(row: int, keyframe: Keyframe, picture: Picture, most: int) -> Table:
-    usable = np.flatnonzero(keyframe.sparse_depths > 0)
-    chosen = usable[np.linspace(0, len(usable) - 1, min(most, len(usable))).astype(int)]
-    observations = np.zeros(len(chosen), _OBSERVATION)
-    observations["image"] = row
-    observations["pixel"] = keyframe.sparse_pixels[chosen]
-    observations["position"] = keyframe.sparse_points[chosen]
-    x, y = np.clip(observations["pixel"], 0, [picture.shape[1] - 1, picture.shape[0] - 1]).astype(int).T
+def _observations(row: int, keyframe: Keyframe, picture: Picture, tracks: SparseTracks, every: int) -> Table:
+    """Those that agree with the keyframe's pose. A large map is thinned by whole tracks."""
+    ids, shares = tracks.seen_by(keyframe.frame.index)
+    camera, local = keyframe.camera, transform(invert(keyframe.world_from_camera), tracks.positions[ids])
+    observations = np.zeros(len(ids), _OBSERVATION)
+    observations["image"], observations["point"], observations["pixel"] = row, ids + 1, shares * 2 * camera.centre
+    observations["error"] = np.linalg.norm(camera.project(local) - observations["pixel"], axis=1)
+    x, y = np.clip(observations["pixel"], 0, 2 * camera.centre - 1).astype(int).T
     observations["colour"] = picture[y, x]
-    return observations
+    agrees = (observations["error"] <= _MAX_ERROR * max(camera.width, camera.height)) & (local[:, 2] > 0)
+    kept: Table = observations[agrees & (ids % every == 0)]
+    return kept
 
 
-def _merge(observations: Table, keyframes: Sequence[Keyframe], camera: Camera) -> tuple[Ints, Floats, Ints]:
-    """Keyframes hold sparse depths without landmark ids, so those that coincide are joined into tracks again.
-
-    Returns each observation's point id and reprojection error, and the rows worth keeping, in order of image.
-    A point stands where its first observation put it. One that is seen only once would stop COLMAP's bundle adjuster.
-    """
-    if not len(observations):
-        return np.zeros(0, int), np.zeros(0), np.zeros(0, int)
-    depths = np.concatenate([keyframe.sparse_depths for keyframe in keyframes])
-    cell = _MERGE_PIXELS * np.median(depths[depths > 0]) / camera.focal
-    cells = np.floor(observations["position"] / cell)
-    _, firsts, points = np.unique(cells.view("V24").ravel(), return_index=True, return_inverse=True)
-    errors = np.zeros(len(observations))
-    for keyframe, rows in zip(keyframes, _by_image(observations, len(keyframes)), strict=True):
-        local = transform(invert(keyframe.world_from_camera), observations["position"][firsts[points[rows]]])
-        errors[rows] = np.linalg.norm(camera.project(local) - observations["pixel"][rows], axis=1)
-    agrees = errors <= _MAX_ERROR_PIXELS
-    agrees[firsts] = True
-    agreeing = np.flatnonzero(agrees)
-    _, once = np.unique(points[agreeing] * len(keyframes) + observations["image"][agreeing], return_index=True)
-    kept = np.sort(agreeing[once])
-    return points + 1, errors, kept[np.bincount(points[kept])[points[kept]] > 1]
+def _cameras(ids: dict[Camera, int]) -> bytes:
+    return struct.pack("<Q", len(ids)) + b"".join(
+        struct.pack("<IiQQ4d", number, _SIMPLE_RADIAL, each.width, each.height, each.focal, *each.centre, each.radial)
+        for each, number in ids.items()
+    )
 
 
 def _by_image(observations: Table, count: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(np.searchsorted(observations["image"], np.arange(count + 1)))]
 
 
-def _images(keyframes: Sequence[Keyframe], observations: Table, points: Ints) -> bytes:
+def _images(keyframes: Sequence[Keyframe], observations: Table) -> bytes:
     seen = np.zeros(len(observations), _POINT_2D)
-    seen["pixel"], seen["point"] = observations["pixel"], points
+    seen["pixel"], seen["point"] = observations["pixel"], observations["point"]
     parts = [struct.pack("<Q", len(keyframes))]
+    cameras = camera_ids(keyframes)
     for image_id, (keyframe, rows) in enumerate(
         zip(keyframes, _by_image(observations, len(keyframes)), strict=True), 1
     ):
         camera_from_world = invert(keyframe.world_from_camera)
         rotation = Rotation.from_matrix(camera_from_world[:3, :3]).as_quat(scalar_first=True)
-        parts.append(struct.pack("<I7dI", image_id, *rotation, *camera_from_world[:3, 3], _CAMERA_ID))
+        parts.append(struct.pack("<I7dI", image_id, *rotation, *camera_from_world[:3, 3], cameras[keyframe.camera]))
         parts.append(picture_name(keyframe.frame.index).encode() + b"\0")
         parts.append(struct.pack("<Q", rows.stop - rows.start) + seen[rows].tobytes())
     return b"".join(parts)
 
 
-def _points(observations: Table, points: Ints, errors: Floats) -> bytes:
+def _points(observations: Table, positions: Floats) -> bytes:
+    points, errors = observations["point"], observations["error"]
     ids, firsts, lengths = np.unique(points, return_index=True, return_counts=True)
     heads = np.zeros(len(ids), _POINT_3D)
     heads["id"], heads["seen"] = ids, lengths
-    heads["position"], heads["colour"] = observations["position"][firsts], observations["colour"][firsts]
+    heads["position"], heads["colour"] = positions[ids - 1], observations["colour"][firsts]
     heads["error"] = np.bincount(points, errors)[ids] / lengths
     images = observations["image"]
     place_in_image = np.arange(len(images)) - np.searchsorted(images, images)

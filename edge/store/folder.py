@@ -1,30 +1,35 @@
 """A scan on disk. docs/scan-format.md describes the files."""
 
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from ...capture.arrays import Picture
 from ...capture.atomic import TEMPORARY_PREFIX, replacing
 from ...capture.errors import UserError
 from ...capture.keyframe import Keyframe
+from ...capture.saved_map import SavedMap
 from ..settings import Settings
 from . import pictures, results
 from .access import PRIVATE_FILE, PRIVATE_FOLDER, is_locked, locked
 from .footage import FOOTAGE, Footage
 from .journal import JOURNAL, Journal
-from .record import MAX_NAME_LENGTH, ScanRecord, State, printable, read_record
+from .map_file import MAP, read_map
+from .record import FORMAT, MAX_NAME_LENGTH, Counts, ScanRecord, State, printable, read_record
 from .replay import replay
-from .scan import Scan
+from .scan import Scan, Span
 from .swap import SAVING, Swap
 
 RECORD = "scan.json"
 _WRITER_LOCK = ".writer.lock"
 _RECORD_LOCK = ".record.lock"
+_WORK = ".work"  # a later run's pictures, until it saves
 _CONTENT = (*results.NAMES, JOURNAL)
 _LOCK_TRIES, _LOCK_PAUSE_SECONDS = 10, 0.02
 
@@ -44,6 +49,7 @@ class ScanFolder:
         self.path = path
         self.footage = Footage(self)
         self._swap = Swap(path, _CONTENT)
+        self._is_writer = False
 
     @classmethod
     def create(cls, path: Path, settings: Settings, name: str | None = None) -> "ScanFolder":
@@ -80,10 +86,11 @@ class ScanFolder:
         return self.path / results.THUMBNAIL
 
     def keyframe_path(self, index: int) -> Path:
-        """Where a keyframe's picture is, in whichever segment. It need not exist."""
+        """Where a keyframe's picture is, in whichever segment, or for the writer its newest. It need not exist."""
         relative = Path(pictures.IMAGES, pictures.picture_name(index))
-        path = self.path / relative
-        return path if path.exists() else next(self.path.glob(f"{results.SEGMENTS}/*/{relative}"), path)
+        saved, new = self.path / relative, self.path / _WORK / relative
+        places = chain([new] * self._is_writer, [saved], self.path.glob(f"{results.SEGMENTS}/*/{relative}"), [new])
+        return next(filter(Path.exists, places), saved)
 
     @property
     def has_results(self) -> bool:
@@ -147,6 +154,10 @@ class ScanFolder:
                 for leftover in self.path.glob(f"{TEMPORARY_PREFIX}*"):
                     leftover.unlink()
             self.footage.tidy()
+            shutil.rmtree(self.path / _WORK, ignore_errors=True)
+            held.callback(shutil.rmtree, self.path / _WORK, ignore_errors=True)
+            held.callback(setattr, self, "_is_writer", False)
+            self._is_writer = True
             yield
 
     def holding_still(self) -> AbstractContextManager[None]:
@@ -154,26 +165,38 @@ class ScanFolder:
         return self._swap.holding_still()
 
     def journal(self) -> Journal:
-        """Starts the journal of a new scan."""
+        """Starts a journal. Over an earlier scan, which stands until the next `save`, it is a throwaway one."""
+        if self.has_keyframes or self._holds_results():
+            return Journal(self._work_folder())
+        (self.path / JOURNAL).unlink(missing_ok=True)
         return Journal(self.path)
 
-    def save(self, scan: Scan, thumbnail: Picture | None = None) -> None:
+    def revise_picture(self, index: int, picture: Picture) -> None:
+        """Gives a keyframe another picture: for the writer at once, and for others from the next `save`."""
+        pictures.put_picture(picture, self._work_folder() / pictures.IMAGES, index)
+
+    def save(self, scan: Scan, thumbnail: Picture | None = None, saved_map: SavedMap | None = None) -> None:
         """Replaces the journal or the earlier results, all at once or not at all, and updates the counts."""
         with self._swap.replacing() as staged:
-            warnings = results.write_results(scan, staged, self.keyframe_path)
+            warnings = results.write_results(scan, staged, self.keyframe_path, saved_map)
             if thumbnail is not None:
                 pictures.write_picture(thumbnail, staged / results.THUMBNAIL)
-        record, largest = self.record(), scan.segments[0]
-        posed = sum(len(segment.trajectory) for segment in scan.segments)
-        counts = dict(record.counts) | {
-            "frames": max(record.counts.frames, posed),  # a scan that was killed never counted them
-            "posed": posed,
-            "keyframes": sum(len(segment.keyframes) for segment in scan.segments),
-            "splats": len(largest.gaussians or ()),
-            "segments": len(scan.segments),
-        }
-        lasting = [warning for warning in record.warnings if not warning.startswith(results.MISSING_FILE)]
-        self.update(counts=counts, warnings=lasting + warnings)
+        scene, spans = scan.segments[0], _spans(scan, 0).values()
+        counts = Counts(
+            frames=sum(span.frames for span in spans),
+            unread=sum(span.unread for span in spans),
+            posed=len(scene.trajectory),
+            keyframes=len(scene.keyframes),
+            splats=len(scene.gaussians or ()),
+            segments=len(scan.segments),
+        )
+        lasting = [warning for warning in self.record().warnings if not warning.startswith(results.MISSING_FILE)]
+        self.update(format=FORMAT, counts=counts, warnings=lasting + warnings)
+
+    def load_map(self) -> SavedMap | None:
+        """None for a scan of format 1, or one that has no results."""
+        with self.holding_still():
+            return read_map(self.path / MAP) if (self.path / MAP).exists() else None
 
     def load(self, images: bool = True) -> Scan:
         """The saved scan, or else the journalled one. Without `images`, pictures are black and take no memory."""
@@ -181,9 +204,8 @@ class ScanFolder:
             scan = self._load_unread()
             if not images:
                 return scan
-            return Scan(
-                [replace(part, keyframes=list(map(self.with_picture, part.keyframes))) for part in scan.segments]
-            )
+            read = [replace(part, keyframes=list(map(self.with_picture, part.keyframes))) for part in scan.segments]
+            return replace(scan, segments=read)
 
     def with_picture(self, keyframe: Keyframe) -> Keyframe:
         """Reads one picture of a scan that was loaded without them."""
@@ -191,10 +213,18 @@ class ScanFolder:
         return replace(keyframe, frame=replace(keyframe.frame, image=image))
 
     def _load_unread(self) -> Scan:
-        state = read_record(self.path / RECORD).state
-        if not (self.path / JOURNAL).exists():
-            return results.read_results(self.path) if state is State.DONE or self._holds_results() else Scan([])
-        return replay(self.path)
+        record = read_record(self.path / RECORD)
+        if (self.path / JOURNAL).exists():
+            return replay(self.path)
+        if record.state is not State.DONE and not self._holds_results():
+            return Scan([])
+        scan = results.read_results(self.path)
+        return replace(scan, spans=_spans(scan, record.counts.frames))
+
+    def _work_folder(self) -> Path:
+        for folder in (self.path / _WORK, self.path / _WORK / pictures.IMAGES):
+            folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+        return self.path / _WORK
 
     def _holds_results(self) -> bool:
         return (self.path / results.POSES).exists() or self.scene_path.exists()
@@ -207,7 +237,7 @@ class ScanFolder:
     def check_vacant(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file, and a scan needs a folder.")
-        taken = [name for name in (*_CONTENT, SAVING, FOOTAGE) if os.path.lexists(self.path / name)]
+        taken = [name for name in (*_CONTENT, SAVING, FOOTAGE, _WORK) if os.path.lexists(self.path / name)]
         if (self.path / RECORD).exists():
             if not self._is_empty_attempt(taken):
                 raise UserError(f"{self.path} holds another scan. Choose another folder.")
@@ -219,8 +249,17 @@ class ScanFolder:
             state = read_record(self.path / RECORD).state
         except UserError:
             return False
-        has_content = set(taken) - {JOURNAL, pictures.IMAGES, FOOTAGE} or self.has_keyframes
+        has_content = set(taken) - {JOURNAL, pictures.IMAGES, FOOTAGE, _WORK} or self.has_keyframes
         return not (state is State.DONE or has_content or any(self.footage.root.glob("*")) or self.has_writer)
+
+
+def _spans(scan: Scan, frames: int) -> dict[int, Span]:
+    """A scan of format 1 has none, and is one clip of so many frames, without footage."""
+    if scan.spans:
+        return scan.spans
+    seconds = {index: row[0] for segment in scan.segments for index, row in segment.trajectory.items()}
+    frames, length = max(frames, len(seconds)), 1 + max(seconds, default=0)
+    return {0: Span(0, max(frames, length), 0.0, max(seconds.values(), default=0.0), frames, frames)}
 
 
 def _bytes_under(folder: Path) -> int:

@@ -8,11 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from ...capture.atomic import replacing, sync
+from ...capture.atomic import sync
 from ...capture.frame import Frame
 from ...capture.keyframe import Correction, Placement, Solution, Tracked
 from . import pictures
 from .access import PRIVATE_FILE, PRIVATE_FOLDER
+from .scan import Span
 from .schema import Entry, StoredKeyframe, StoredPlacement, StoredSparseDepths, pose_to_row
 
 JOURNAL = "journal.jsonl"
@@ -32,6 +33,7 @@ class Journal:
         self._path.touch(PRIVATE_FILE, exist_ok=False)
         self._file = self._path.open("ab", buffering=0)
         self._unsynced = [folder]
+        self._begun: tuple[int, Span] | None = None
         self._disk = ThreadPoolExecutor(1, "journal")
         self._syncing: Future[None] = self._start_sync()
 
@@ -40,6 +42,10 @@ class Journal:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def begin(self, clip: int, span: Span) -> None:
+        """The frames that follow are this clip's."""
+        self._begun = clip, span
 
     def add(self, frame: Frame, tracked: Tracked) -> None:
         self._append(tracked, (frame.index, frame.seconds), {frame.index: tracked.placement}, {})
@@ -67,12 +73,9 @@ class Journal:
         sparse_depths: dict[int, StoredSparseDepths],
     ) -> None:
         for keyframe in tracked.keyframes:
-            path = self._images / pictures.picture_name(keyframe.frame.index)
-            with replacing(path, durable=False) as temporary:
-                temporary.touch(PRIVATE_FILE)
-                pictures.write_picture(keyframe.frame.image, temporary)
-            self._unsynced.append(path)
+            self._unsynced.append(pictures.put_picture(keyframe.frame.image, self._images, keyframe.frame.index))
         entry = Entry(
+            clip=self._begun,
             frame=frame,
             camera=tracked.camera,
             corrections={index: _stored(correction) for index, correction in tracked.corrections.items()},
@@ -81,6 +84,7 @@ class Journal:
             placements={index: _stored(placement) for index, placement in placements.items() if placement},
         )
         self._write(entry.model_dump_json(exclude_defaults=True).encode() + b"\n")
+        self._begun = None
 
     def _write(self, line: bytes) -> None:
         start = self._file.seek(0, os.SEEK_END)

@@ -6,7 +6,9 @@ import numpy as np
 from PIL import Image
 
 from ...capture.arrays import Picture
+from ...capture.atomic import replacing
 from ...capture.camera import Camera
+from .access import PRIVATE_FILE
 from .damage import reading
 
 IMAGES = "images"
@@ -20,6 +22,14 @@ def picture_name(index: int) -> str:
 
 def write_picture(picture: Picture, path: Path) -> None:
     Image.fromarray(picture).save(path, "JPEG", quality=_QUALITY, subsampling="4:4:4")
+
+
+def put_picture(picture: Picture, folder: Path, index: int) -> Path:
+    """A keyframe's picture, whole or not at all. It does not wait for the disk."""
+    with replacing(folder / picture_name(index), durable=False) as temporary:
+        temporary.touch(PRIVATE_FILE)
+        write_picture(picture, temporary)
+    return folder / picture_name(index)
 
 
 def read_picture(path: Path, camera: Camera) -> Picture:

@@ -75,9 +75,9 @@ class Clip(Stored):
     number: PositiveInt
     kind: ClipKind
     name: _Sentence
-    source: list[str] = []  # of a file, percent-encoded: its absolute path, and its path from the scan's folder
+    source: tuple[str, ...] = ()  # of a file, percent-encoded: its absolute path, and its path from the scan's folder
     sha256: str | None = None
-    warnings: list[_Sentence] = []  # about damage that was found while it was copied
+    warnings: tuple[_Sentence, ...] = ()  # about damage that was found while it was copied
     read: bool = False  # whether the scene was made with it
     dropped: bool = False
 

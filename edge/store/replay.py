@@ -11,7 +11,7 @@ from ...capture.keyframe import Correction, Keyframe
 from . import pictures
 from .damage import reading
 from .journal import JOURNAL
-from .scan import Scan, Segment
+from .scan import Scan, Segment, Span
 from .schema import Entry, pose_from_row
 
 _MAX_SCALE = 1e12
@@ -29,6 +29,9 @@ class _Tether:
 
 class _Replay:
     def __init__(self) -> None:
+        self.spans: dict[int, Span] = {}
+        self.is_adjusted = False
+        self._clip = 0
         self._camera: Camera | None = None
         self._keyframes: dict[int, Keyframe] = {}
         self._scales: dict[int, float] = {}  # each keyframe's depth scales, multiplied up
@@ -38,7 +41,11 @@ class _Replay:
 
     def apply(self, entry: Entry) -> None:
         self._camera = entry.camera
+        self.is_adjusted = entry.frame is None
+        if entry.clip:
+            self._clip, self.spans[entry.clip[0]] = entry.clip
         if entry.frame:
+            self.spans[self._clip] = self.spans.get(self._clip, Span()).with_frame(*entry.frame)
             self._seconds[entry.frame[0]] = entry.frame[1]
         for index, stored in entry.corrections.items():
             if index in self._keyframes:
@@ -93,4 +100,5 @@ def replay(folder: Path) -> Scan:
         return pictures.is_whole(folder / pictures.IMAGES / pictures.picture_name(keyframe.frame.index))
 
     segments = [replace(found, keyframes=list(filter(has_picture, found.keyframes))) for found in state.segments()]
-    return Scan(sorted((found for found in segments if found.keyframes), key=lambda found: -len(found.trajectory)))
+    segments = sorted((found for found in segments if found.keyframes), key=lambda found: -len(found.trajectory))
+    return Scan(segments, state.spans if segments else {}, rough_poses=not state.is_adjusted)

@@ -10,16 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from ...capture.arrays import Picture, Pose
+from ...capture.arrays import Picture
 from ...capture.errors import UserError
 from ...capture.keyframe import Keyframe
+from ...capture.saved_map import SavedMap, SparseTracks
 from ...export.formats.ply import read_ply, write_ply
 from ...export.formats.spz import write_spz
 from ...models.gaussians import Gaussians
 from . import colmap, pictures
 from .damage import reading
+from .map_file import MAP, write_map
 from .scan import Scan, Segment
 from .schema import StoredPoses, StoredSegment
 
@@ -32,21 +35,26 @@ _COMPRESSED_SCENE = "scene.spz"
 _TRAJECTORY = "trajectory.csv"
 _SPARSE = "sparse"
 _END_OF_HEADER, _MAX_HEADER_BYTES = b"end_header\n", 1 << 16
-NAMES = (SCENE, _COMPRESSED_SCENE, POSES, _TRAJECTORY, _SPARSE, SEGMENTS, THUMBNAIL, pictures.IMAGES)
+NAMES = (SCENE, _COMPRESSED_SCENE, POSES, MAP, _TRAJECTORY, _SPARSE, SEGMENTS, THUMBNAIL, pictures.IMAGES)
 
 
 def segment_folder(root: Path, rank: int) -> Path:
     return root / SEGMENTS / str(rank) if rank else root
 
 
-def write_results(scan: Scan, root: Path, stored_picture: Callable[[int], Path]) -> list[str]:
+def write_results(
+    scan: Scan, root: Path, stored_picture: Callable[[int], Path], saved_map: SavedMap | None
+) -> list[str]:
     """Fills an empty folder, and returns warnings. Pictures already stored are not encoded again, so never degrade."""
-    poses = StoredPoses(segments=[StoredSegment.of(segment) for segment in scan.segments])
+    poses = StoredPoses(segments=[StoredSegment.of(segment) for segment in scan.segments], clips=scan.spans)
     (root / POSES).write_bytes(poses.model_dump_json().encode())
-    warnings = []
+    warnings, tracks = [], SparseTracks(np.empty((0, 3)), {})
+    if saved_map:
+        write_map(saved_map, root / MAP)
+        tracks = saved_map.tracks()
     for rank, segment in enumerate(scan.segments):
         folder = segment_folder(root, rank)
-        _write_views(segment, folder, stored_picture)
+        _write_views(segment, tracks, folder, stored_picture)
         if segment.gaussians is not None:
             write_ply(segment.gaussians, folder / SCENE)
             try:
@@ -65,7 +73,8 @@ def read_results(root: Path) -> Scan:
         [
             replace(segment, gaussians=read_scene(segment_folder(root, rank) / SCENE) if stored.fitted else None)
             for rank, (stored, segment) in enumerate(zip(poses.segments, segments, strict=True))
-        ]
+        ],
+        poses.clips,
     )
 
 
@@ -91,7 +100,7 @@ def check_whole(path: Path) -> None:
             raise ValueError("it is cut short") from None
 
 
-def _write_views(segment: Segment, folder: Path, stored_picture: Callable[[int], Path]) -> None:
+def _write_views(segment: Segment, tracks: SparseTracks, folder: Path, stored_picture: Callable[[int], Path]) -> None:
     (folder / pictures.IMAGES).mkdir(parents=True)
 
     def placed(keyframe: Keyframe) -> Picture:
@@ -105,8 +114,8 @@ def _write_views(segment: Segment, folder: Path, stored_picture: Callable[[int],
             pictures.write_picture(image, target)
         return image
 
-    colmap.write_model(segment.keyframes, map(placed, segment.keyframes), folder / _SPARSE / "0")
-    _write_trajectory(segment.trajectory, folder / _TRAJECTORY)
+    colmap.write_model(segment.keyframes, map(placed, segment.keyframes), tracks, folder / _SPARSE / "0")
+    _write_trajectory(segment, folder / _TRAJECTORY)
 
 
 def _link(source: Path, target: Path) -> None:
@@ -116,13 +125,15 @@ def _link(source: Path, target: Path) -> None:
         shutil.copyfile(source, target)
 
 
-def _write_trajectory(trajectory: dict[int, tuple[float, Pose]], path: Path) -> None:
-    rows = sorted(trajectory.items())
+def _write_trajectory(segment: Segment, path: Path) -> None:
+    rows, cameras = sorted(segment.trajectory.items()), colmap.camera_ids(segment.keyframes)
     poses = np.reshape([pose for _, (_, pose) in rows], (-1, 4, 4))
     quaternions = Rotation.from_matrix(poses[:, :3, :3]).as_quat(canonical=True) if rows else []
+    # A frame has the camera of the keyframe nearest in time, which the pause between clips keeps within its own.
+    times = KDTree([[keyframe.frame.seconds] for keyframe in segment.keyframes])
+    nearest = times.query(np.reshape([seconds for _, (seconds, _) in rows], (-1, 1)))[1]
     with path.open("w") as file:
-        file.write("frame,seconds,x,y,z,qx,qy,qz,qw\n")
-        for (index, (seconds, pose)), quaternion in zip(rows, quaternions, strict=True):
-            file.write(
-                f"{index},{seconds:.6f}," + ",".join(f"{value:.9g}" for value in (*pose[:3, 3], *quaternion)) + "\n"
-            )
+        file.write("frame,seconds,x,y,z,qx,qy,qz,qw,camera\n")
+        for (index, (seconds, pose)), quaternion, row in zip(rows, quaternions, nearest, strict=True):
+            numbers = ",".join(f"{value:.9g}" for value in (*pose[:3, 3], *quaternion))
+            file.write(f"{index},{seconds:.6f},{numbers},{cameras[segment.keyframes[row].camera]}\n")

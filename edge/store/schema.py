@@ -1,6 +1,7 @@
 """Keyframes and poses as JSON, for the journal and poses.json. Reading checks every value."""
 
 import io
+from dataclasses import astuple
 from typing import Annotated, Self
 
 import numpy as np
@@ -14,9 +15,9 @@ from ...capture.geometry import make_pose
 from ...capture.keyframe import Keyframe
 from . import pictures
 from .record import Stored
-from .scan import Segment
+from .scan import Segment, Span
 
-_MAX_SIDE = 16384
+_MAX_SIDE, _MAX_INDEX = 16384, 2**31 - 1
 _MAX_DISTANCE = 1e15  # its square still fits in a float32
 _RIGID_TOLERANCE = 1e-2
 
@@ -44,7 +45,14 @@ def _usable(camera: Camera) -> Camera:
     return Camera(int(camera.width), int(camera.height), float(camera.focal), float(camera.radial))  # not NumPy's
 
 
-Index = Annotated[int, Field(ge=0, lt=2**31 - 1)]
+def _in_range(span: Span) -> Span:
+    if not all(0 <= value < _MAX_INDEX / 2 for value in astuple(span) if isinstance(value, int)):
+        raise ValueError("a count is out of range")
+    return span
+
+
+StoredSpan = Annotated[Span, AfterValidator(_in_range)]
+Index = Annotated[int, Field(ge=0, lt=_MAX_INDEX)]
 _Side = Annotated[int, Field(gt=0, le=_MAX_SIDE)]
 _Bounded = Annotated[float, Field(gt=-_MAX_DISTANCE, lt=_MAX_DISTANCE)]
 PoseRow = Annotated[list[_Bounded], Field(min_length=12, max_length=12), AfterValidator(_rigid)]  # [R | t], by rows
@@ -190,6 +198,7 @@ class StoredSegment(Stored):
 
 class StoredPoses(Stored):
     segments: Annotated[list[StoredSegment], Field(min_length=1)]
+    clips: dict[Index, StoredSpan] = Field(default_factory=dict)
 
 
 class StoredPlacement(Stored):
@@ -201,7 +210,8 @@ class StoredPlacement(Stored):
 class Entry(Stored):
     """A line of the journal. Its parts apply in this order."""
 
-    frame: tuple[Index, float] | None = None  # the index and seconds of the frame just seen
+    clip: tuple[Index, StoredSpan] | None = None  # that begins here
+    frame: tuple[Index, float] | None = None  # the index and seconds of the frame just seen; none on the last line
     camera: StoredCamera
     corrections: dict[Index, StoredPlacement] = Field(default_factory=dict)
     keyframes: list[StoredKeyframe] = Field(default_factory=list)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from ...capture.keyframe import Correction, Keyframe, Tracked
 from ..depth.net import DepthNet
+from ..gaussians import Gaussians
 from .trainer import Trainer
 
 _IDS_PER_TRAINER = 1 << 32
@@ -18,6 +19,14 @@ class SegmentTrainers:
         self._make_trainer = make_trainer
         self._made = 0
         self._homes: dict[int, int] = {}  # each keyframe's segment
+
+    def resume(self, keyframes: list[Keyframe], gaussians: Gaussians | None, net: DepthNet | None) -> None:
+        """Takes up a segment of an earlier scan. One that has no Gaussians is seeded."""
+        if gaussians is None:
+            for keyframe in keyframes:
+                self._add(keyframe, net)
+        else:
+            self._home_for(keyframes).resume(keyframes, gaussians)
 
     def apply(self, tracked: Tracked, net: DepthNet | None) -> None:
         by_home: dict[int, dict[int, Correction]] = defaultdict(dict)
@@ -38,9 +47,13 @@ class SegmentTrainers:
             self._add(keyframe, net)
 
     def _add(self, keyframe: Keyframe, net: DepthNet | None) -> None:
-        if keyframe.segment not in self.trainers:
-            self.trainers[keyframe.segment] = self._make_trainer(self._made * _IDS_PER_TRAINER)
+        self._home_for([keyframe]).add(keyframe, net)
+
+    def _home_for(self, keyframes: list[Keyframe]) -> Trainer:
+        segment = keyframes[0].segment
+        if segment not in self.trainers:
+            self.trainers[segment] = self._make_trainer(self._made * _IDS_PER_TRAINER)
             self._made += 1
-        self._homes[keyframe.frame.index] = keyframe.segment
-        self.current = self.trainers[keyframe.segment]
-        self.current.add(keyframe, net)
+        self._homes |= {keyframe.frame.index: segment for keyframe in keyframes}
+        self.current = self.trainers[segment]
+        return self.current

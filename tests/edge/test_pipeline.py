@@ -17,11 +17,10 @@ import pytest
 from PIL import Image
 
 from support.backend_suite import holding, psnr
+from support.media import write_video
 from support.needs import shared
 from support.walks import orbit_walk, turning_walk
-from walksplat.capture.sources.files.inputs import open_input
 from walksplat.edge import api
-from walksplat.edge.scanning.pipeline import reconstruct
 from walksplat.edge.scanning.refining import refine
 from walksplat.edge.scanning.resources import WITHOUT_GPU, WITHOUT_NET, prepare
 from walksplat.edge.store.folder import ScanFolder
@@ -201,11 +200,14 @@ def test_refining_renews_what_it_changes_and_keeps_the_rest(scanned, tmp_path, r
 
 def test_a_video_past_a_limit_is_refused_or_else_cut_off(video, tmp_path, resources):
     resources = replace(resources, hardware=replace(resources.hardware, effort=0.05))
-    source, folder = open_input(video, resources.max_size), ScanFolder.create(tmp_path, resources.settings)
+    folder = ScanFolder.create(tmp_path / "scan", resources.settings)
+    folder.footage.keep(video)
     with pytest.raises(api.UserError, match="has 49 frames, and the limit is 20"):
-        reconstruct(source, folder, resources, lambda event: None, max_frames=20)
-    source.count = None  # as in a browser's recording
-    record = reconstruct(source, folder, resources, lambda event: None, max_frames=20)
+        refine(folder, resources, lambda event: None, max_frames=20)
+    assert not folder.disk_use().footage
+    pictures = [WALK.frame(index).image for index in range(24)]
+    folder.footage.keep(write_video(tmp_path / "in.mkv", pictures, {"live": "1"}))  # with no length, as a browser's
+    record = refine(folder, resources, lambda event: None, max_frames=20)
     assert record.counts.frames == 20 and "cut off" in record.warnings[0]
 
 

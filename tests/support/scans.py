@@ -1,6 +1,6 @@
 """A tiny made-up scan, for tests of what is stored: cameras on a circle round a cloud of points."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from walksplat.capture.camera import Camera
 from walksplat.capture.frame import Frame
 from walksplat.capture.geometry import invert, look_at, transform
 from walksplat.capture.keyframe import Keyframe, Placement, Tracked
+from walksplat.capture.saved_map import TABLES, SavedMap
 from walksplat.edge.store.scan import Scan, Segment
 from walksplat.models.gaussians import Gaussians
 
@@ -52,6 +53,23 @@ def segment_of(indices, segment=0, gaussians=None):
 
 def small_scan():
     return Scan([segment_of(range(9), 0, gaussians_of()), segment_of(range(12, 15), 1)])
+
+
+def map_of(scan):
+    """A map without pictures, in which every keyframe of the first segment observes every point."""
+    keyframes = scan.segments[0].keyframes
+    sizes = dict.fromkeys(TABLES, 0) | {"cameras": 1, "keyframes": len(keyframes), "landmarks": len(POINTS)}
+    sizes["keyframe_observations"] = len(keyframes) * len(POINTS)
+    tables = {name: np.zeros(size, TABLES[name]) for name, size in sizes.items()}
+    tables["cameras"][0] = *astuple(CAMERA), CAMERA.focal, 1
+    rows, landmarks, seen = tables["keyframes"], tables["landmarks"], tables["keyframe_observations"]
+    rows["frame"], rows["observations"] = [each.frame.index for each in keyframes], len(POINTS)
+    rows["pose"] = [each.world_from_camera for each in keyframes]
+    local = transform(invert(rows["pose"][0]), POINTS)
+    landmarks["point"], landmarks["observations"] = np.c_[local[:, :2], np.ones(len(local))] / local[:, 2:], len(rows)
+    seen["landmark"] = np.tile(range(len(POINTS)), len(rows))
+    seen["pixel"] = np.concatenate([each.sparse_pixels for each in keyframes])
+    return SavedMap(**tables)
 
 
 def write_journal(folder, count):

@@ -4,6 +4,7 @@ It is the tracking thread of ORB-SLAM (Mur-Artal et al., 2015), with patch align
 """
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, count
 
@@ -44,26 +45,29 @@ logger = logging.getLogger(__name__)
 
 
 class Odometry:
-    def __init__(self, atlas: Atlas, mapping: LocalMapping) -> None:
-        self.posed_frames: dict[int, PosedFrame] = {}  # by frame index
+    def __init__(self, atlas: Atlas, mapping: LocalMapping, posed_frames: dict[int, PosedFrame]) -> None:
+        self.posed_frames = posed_frames  # by frame index
         self._atlas, self._mapping = atlas, mapping
         self._mapped: TrackingState | None = None  # in a segment with depths
         self._tentative: TrackingState | None = None  # in one that has none yet
         self._tentative_keyframes: list[MapKeyframe] = []
         self._tentative_frames: list[int] = []
-        self._segment_numbers = count()
+        self._segment_numbers = count(len(atlas.segments))
         self._searched = -np.inf
         self._missed = 0
+        self._last: TrackingFrame | None = None
 
     def advance(self, frame: TrackingFrame) -> TrackingState | None:
         """The camera's state at this frame. The map is tried first, then any segment that awaits initialisation."""
+        near = self._follow_jump(frame)
         if frame.contrast < _MIN_CONTRAST:
             logger.debug("frame %d: lost, with too little contrast", frame.index)
             return None
         patient = self._missed < 3 or abs(frame.seconds - self._searched) >= _RETRY_SECONDS
-        if self._mapped and patient:
+        if self._atlas.segments and patient:
             self._searched = frame.seconds
-            if state := self._track(self._mapped, frame) or self._relocalise(frame):
+            state = self._mapped and self._track(self._mapped, frame)
+            if state := state or self._relocalise(frame, thorough=bool(near), near=near):
                 self._abandon_tentative()
                 self._mapped, self._missed = state, 0
                 return self._record(state)
@@ -90,18 +94,39 @@ class Odometry:
     def rescue(self, frame: TrackingFrame) -> bool:
         """Whether a frame that was lost can be posed now, from the keyframes round it in time or by relocalising."""
         atlas = self._atlas
-        keyframes = sorted(
-            chain(*atlas.segments.values()), key=lambda keyframe: abs(keyframe.frame.index - frame.index)
-        )
+        keyframes = [keyframe for keyframe in chain(*atlas.segments.values()) if keyframe.frame.clip == frame.clip]
+        keyframes.sort(key=lambda keyframe: abs(keyframe.frame.index - frame.index))
         sides = {keyframe.frame.index > frame.index: keyframe for keyframe in reversed(keyframes[:_RESCUERS])}
         for keyframe in sorted(sides.values(), key=lambda keyframe: -len(atlas.segments[keyframe.segment])):
-            tracks = Tracks.cut(atlas, keyframe.frame, keyframe.ids, keyframe.pixels)
-            if state := self._track(
-                TrackingState(keyframe.frame, keyframe, tracks, atlas.pose(keyframe), np.eye(4), len(tracks)), frame
-            ):
+            if state := self._track(self._state_at(keyframe), frame):
                 self._insert_keyframe(state)
                 return True
         return self._relocalise(frame, thorough=True) is not None
+
+    def _follow_jump(self, frame: TrackingFrame) -> list[MapKeyframe]:
+        """Breaks off where a frame does not go on from the last: it opens a clip, or fills a gap in a saved map.
+
+        Returns where the clip before it ended, since a new one often starts there.
+        """
+        last, self._last = self._last, frame
+        before = self.posed_frames.get(frame.index - 1)
+        if last and last.clip == frame.clip and (before is None or last.index == frame.index - 1):
+            return []
+        if last and last.clip != frame.clip:
+            self.conclude()
+            before = self.posed_frames.get(frame.index - 1)
+        self._abandon_tentative()
+        self._mapped, self._missed = None, 0
+        if before is None or before.keyframe.segment not in self._atlas.segments:
+            return []
+        if before.keyframe.frame.clip != frame.clip:
+            return [before.keyframe]
+        self._mapped = self._state_at(before.keyframe)
+        return []
+
+    def _state_at(self, keyframe: MapKeyframe) -> TrackingState:
+        tracks = Tracks.cut(self._atlas, keyframe.frame, keyframe.ids, keyframe.pixels)
+        return TrackingState(keyframe.frame, keyframe, tracks, self._atlas.pose(keyframe), np.eye(4), len(tracks))
 
     def _abandon_tentative(self) -> None:
         for index in self._tentative_frames:
@@ -185,8 +210,10 @@ class Odometry:
         velocity[:3, 3] *= keyframe.scale
         return self._record(TrackingState(state.frame, keyframe, tracks, atlas.pose(keyframe), velocity, len(tracks)))
 
-    def _relocalise(self, frame: TrackingFrame, thorough: bool = False) -> TrackingState | None:
-        seen = self._mapping.relocalise(frame, thorough)
+    def _relocalise(
+        self, frame: TrackingFrame, thorough: bool = False, near: Sequence[MapKeyframe] = ()
+    ) -> TrackingState | None:
+        seen = self._mapping.relocalise(frame, thorough, near)
         return self._resume(frame, seen) if seen else None
 
     def _resume(self, frame: TrackingFrame, seen: Recognition) -> TrackingState:

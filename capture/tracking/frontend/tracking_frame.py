@@ -9,6 +9,7 @@ from ...arrays import Floats, Ints, Mask, Picture
 from ...frame import Frame
 from .features import Features, describe
 
+_LONG_SIDES = (400, 640)  # frames outside this range are resized for tracking
 _CELLS = 800  # a picture is divided into about this many cells, each with one tracked point
 _REGION = 4.0  # cells across
 _SMOOTHING = 0.7  # pixels; lets patches be sampled more coarsely than pixels
@@ -18,9 +19,15 @@ _MID_GREY = 110.0
 _MAX_GAIN = 4.0
 
 
+def tracking_size(width: int, height: int) -> tuple[int, int]:
+    factor = int(np.clip(max(width, height), *_LONG_SIDES)) / max(width, height)
+    return max(32, round(width * factor)), max(32, round(height * factor))
+
+
 @dataclass
 class TrackingFrame:
     index: int
+    clip: int
     seconds: float
     gray: Picture  # (H, W)
     brightness: float
@@ -40,7 +47,7 @@ class TrackingFrame:
         blank = None
         if frame.blank is not None:
             blank = cv2.dilate(cv2.resize(frame.blank.astype(np.uint8), size), np.ones((17, 17), np.uint8)) > 0
-        return cls(frame.index, frame.seconds, smooth, brightness, contrast, detail / (contrast + 1), blank)
+        return cls(frame.index, frame.clip, frame.seconds, smooth, brightness, contrast, detail / (contrast + 1), blank)
 
     @property
     def cell(self) -> float:

@@ -1,23 +1,27 @@
 """Loop closing and map merging: finds the Sim(3) between a keyframe and a recognised place, and fuses the two."""
 
 import logging
+from itertools import cycle
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from ...geometry import Similarity
 from ..map.atlas import Atlas, MapKeyframe, motion_between
-from ..map.projection_search import search_by_projection
+from ..map.projection_search import WIDE_REACH, search_by_projection
+from ..optimiser.pnp import solve_pnp
+from .evidence import weigh
 from .pose_graph import correct_pose_graph
 from .recognition import Recognition
 
 SLIGHT, _SLIGHT_SCALE = 0.01, 0.03  # a loop that moves its keyframe less leaves no strain worth spreading
 _SEAM = 5  # keyframes on each side that are tied to the other
+_PATIENCE = 8  # keyframes
 
 logger = logging.getLogger(__name__)
 
 
-def close_loop(atlas: Atlas, keyframe: MapKeyframe, seen: Recognition) -> bool:
+def close_loop(atlas: Atlas, keyframe: MapKeyframe, seen: Recognition, last_chance: bool = False) -> bool:
     """Make a keyframe and the place that it recognised agree. False if they cannot be the same place."""
     scale = _scale_between(atlas, keyframe, seen)
     logger.debug(
@@ -28,6 +32,8 @@ def close_loop(atlas: Atlas, keyframe: MapKeyframe, seen: Recognition) -> bool:
     move = Similarity.carrying(atlas.pose(keyframe), seen.world_from_camera, scale)
     here, there = atlas.local_keyframes(keyframe, _SEAM), atlas.local_keyframes(seen.place, _SEAM)
     if keyframe.segment != seen.place.segment:
+        if not _is_merge_proven(atlas, keyframe, seen, move, last_chance):
+            return False
         _merge_segments(atlas, keyframe.segment, seen.place.segment, move)
     elif not _is_slight(atlas, keyframe, seen, scale) and not correct_pose_graph(
         atlas, here, there, keyframe, seen.place, move
@@ -39,6 +45,27 @@ def close_loop(atlas: Atlas, keyframe: MapKeyframe, seen: Recognition) -> bool:
             found = search_by_projection(atlas, sources, target.frame, atlas.pose(target), target.ids)
             atlas.observe(target, found.ids, found.pixels)
     return True
+
+
+def _is_merge_proven(
+    atlas: Atlas, keyframe: MapKeyframe, seen: Recognition, move: Similarity, last_chance: bool
+) -> bool:
+    """Whether each segment's keyframes round the seam show what the other's landmarks say that they should.
+
+    No drift bounds a merge, as it does a loop. Where all that both have seen so far is one plane, it waits for more.
+    """
+    evidence = weigh(atlas, seen.place, keyframe.frame, seen.world_from_camera, seen.tracks)
+    here, there = (atlas.local_keyframes(each, _SEAM**2)[::_SEAM] for each in (keyframe, seen.place))
+    for targets, sources, into in ((here, there, move), (there, here, move.inverse())):
+        for target, source in zip(targets, cycle(sources)):
+            pose = into.pose(atlas.pose(target))
+            found = search_by_projection(atlas, sources, target.frame, pose, target.ids[:0], WIDE_REACH)
+            if len(found) >= atlas.settings.loops.pnp_inliers:
+                fit = solve_pnp(atlas.camera, atlas.points(found.ids), found.pixels, pose)
+                evidence += weigh(atlas, source, target.frame, fit.world_from_camera, found[fit.inliers])
+    logger.debug("merge at frame %d: %s", keyframe.frame.index, evidence)
+    has_waited = last_chance or len(atlas.segments[keyframe.segment]) >= _PATIENCE
+    return evidence.is_solid or (evidence.is_plausible and has_waited)
 
 
 def _is_slight(atlas: Atlas, keyframe: MapKeyframe, seen: Recognition, scale: float) -> bool:
@@ -63,8 +90,7 @@ def _merge_segments(atlas: Atlas, segment: int, other: int, other_from_segment: 
     """Makes two segments one. The older keeps its world and its number."""
     move = other_from_segment
     if segment < other:
-        back = move.rotation.T
-        segment, other, move = other, segment, Similarity(back, -back @ move.translation / move.scale, 1 / move.scale)
+        segment, other, move = other, segment, move.inverse()
     keyframes = atlas.segments.pop(segment)
     atlas.transform_keyframes((keyframe, move) for keyframe in keyframes)
     for keyframe in keyframes:

@@ -14,7 +14,9 @@ from ..frontend.verification import agreement, fills_picture
 from ..map.atlas import Atlas, MapKeyframe
 from ..map.projection_search import MAX_VIEW_CHANGE, WIDE_REACH, search_by_projection, view_change
 from ..optimiser.pnp import refine_pose, solve_pnp
+from .evidence import weigh
 
+_AMPLE = 2  # times the usual inliers, for a pose that most of the first matches spoke against
 _MAX_OFF_AXIS = 0.45
 _EXACT_PIXELS = 1.5
 _MIN_EXACT = 0.15  # share of a wide search's finds
@@ -42,7 +44,8 @@ def recognise(atlas: Atlas, place: MapKeyframe, frame: TrackingFrame, thorough: 
     if len(tracks) < wanted.pnp_inliers:
         return None
     fit = solve_pnp(atlas.camera, atlas.points(tracks.ids), tracks.pixels, atlas.pose(place))
-    if fit.inliers.sum() < max(wanted.pnp_inliers, atlas.settings.acceptance.undisputed_ratio * len(tracks)):
+    disputed = fit.inliers.sum() < atlas.settings.acceptance.undisputed_ratio * len(tracks)
+    if fit.inliers.sum() < wanted.pnp_inliers or (disputed and not thorough):
         logger.debug("frame %d is not at frame %d: too few of the matches agree", frame.index, place.frame.index)
         return None
     tracks, sources = tracks[fit.inliers], atlas.local_keyframes(place)
@@ -52,6 +55,12 @@ def recognise(atlas: Atlas, place: MapKeyframe, frame: TrackingFrame, thorough: 
     spread = len(tracks) >= wanted.confirmed_inliers and fills_picture(atlas, frame, tracks.pixels)
     if not spread or agreement(atlas, place, frame, fit.world_from_camera, tracks.pixels) < wanted.agreement:
         logger.debug("frame %d is not at frame %d: too little of that place is in it", frame.index, place.frame.index)
+        return None
+    if disputed and not (
+        len(tracks) >= _AMPLE * wanted.confirmed_inliers
+        and weigh(atlas, place, frame, fit.world_from_camera, tracks).is_solid
+    ):
+        logger.debug("frame %d is not at frame %d: it may be a pattern's repeat", frame.index, place.frame.index)
         return None
     return Recognition(place, fit.world_from_camera, tracks)
 

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from ...arrays import Floats, Ints, Mask, Pose
 from ...camera import Camera
 from ...geometry import Similarity, invert
+from ...saved_map import LANDMARK
 from ..frontend.tracking_frame import TrackingFrame
 from ..optimiser.bundle import FocalPrior
 from ..settings import TrackerSettings
@@ -22,16 +24,6 @@ _CONVERGED = 0.15  # an inverse depth is known once one pixel of error changes i
 PRIOR_SIGMA = 3.0  # of an unknown one, over the typical: a subject may be many times nearer than its background
 SAME_SPOT = 0.12  # the motion between two poses that show nearly the same view
 _MAX_COVISIBLE = 80
-_LANDMARK = np.dtype(
-    [
-        ("host", np.int64),  # the number of the keyframe that first saw it, and with which it moves
-        ("point", np.float64, 3),  # normalised x and y, and inverse depth, there
-        ("variance", np.float64),  # of the inverse depth
-        ("normal", np.float64, 3),  # of the surface round it, in the same axes
-        ("sample_step", np.float64),  # pixels between its patch's samples
-        ("observations", np.int64),
-    ]
-)
 _KEYFRAME_STATE = np.dtype([("pose", np.float64, (4, 4)), ("inverse_depth", np.float64)])
 
 
@@ -80,7 +72,7 @@ class Atlas:
         self.focal_prior = focal_prior
         self.keyframes: list[MapKeyframe] = []
         self.segments: dict[int, list[MapKeyframe]] = {}  # those whose depths are known
-        self.landmarks = np.zeros(1024, _LANDMARK)
+        self.landmarks = np.zeros(1024, LANDMARK)
         self.moved: set[int] = set()  # keyframes whose pose changed since someone last cleared this
         self._states = np.zeros(16, _KEYFRAME_STATE)
         self._landmark_count = 0
@@ -138,6 +130,13 @@ class Atlas:
         self.landmarks["variance"][ids], self.landmarks["normal"][ids] = (PRIOR_SIGMA * typical) ** 2, (0, 0, 1)
         self.observe(host, ids, pixels)
         return ids
+
+    def restore_landmarks(self, landmarks: NDArray[np.void], observations: Iterable[tuple[Ints, Floats]]) -> None:
+        """Takes those of a saved map, with each keyframe's ids and pixels."""
+        self.landmarks, self._landmark_count = np.concatenate([landmarks, self.landmarks]), len(landmarks)
+        for keyframe, (ids, pixels) in zip(self.keyframes, observations, strict=True):
+            self.observe(keyframe, ids.astype(np.int64), pixels.astype(np.float64))
+        self.landmarks["observations"][: len(landmarks)] = landmarks["observations"]
 
     def observe(self, keyframe: MapKeyframe, ids: Ints, pixels: Floats) -> None:
         new = ~np.isin(ids, keyframe.ids)

@@ -1,11 +1,17 @@
 """Local mapping, as in ORB-SLAM (Mur-Artal et al., 2015): what follows each new keyframe, and the last one."""
 
+import logging
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, product
+from typing import TypeAlias
+
 import numpy as np
 
 from ...arrays import Ints
 from ..frontend.tracking_frame import TrackingFrame
 from ..frontend.tracks import Tracks
 from ..loops.closing import SLIGHT, close_loop
+from ..loops.evidence import weigh
 from ..loops.place_index import PlaceIndex
 from ..loops.recognition import Recognition, nearby_place, recognise, recognise_by_projection
 from ..optimiser.map_adjustment import adjust_global, adjust_local
@@ -21,6 +27,10 @@ _LINKED = 15  # shared landmarks that make two keyframes covisible
 _SOURCES = 16  # keyframes whose landmarks are looked for in another
 _DESCRIBED = 64  # keyframes that keep their descriptors
 _JOIN_TRIES = 6  # keyframes of each stray segment
+_SPARE_TRIES, _GRIDS = 200, (2, 5, 9)  # pairs in all, for an exhaustive search; keyframes of a segment in each round
+_Pair: TypeAlias = tuple[MapKeyframe, MapKeyframe]  # a keyframe, and the place where it is looked for
+
+logger = logging.getLogger(__name__)
 
 
 class LocalMapping:
@@ -28,8 +38,10 @@ class LocalMapping:
         self._atlas = atlas
         self._places = PlaceIndex()
         self._last_place: MapKeyframe | None = None
-        self._next_global = 3.0
         self._described: dict[MapKeyframe, None] = {}
+        for keyframes in list(atlas.segments.values()):  # of a saved map
+            self.open_segment(keyframes)
+        self._next_global = max(3.0, _GROWTH * len(atlas.keyframes))
 
     def open_segment(self, keyframes: list[MapKeyframe]) -> None:
         """Take in the keyframes from before initialisation."""
@@ -75,24 +87,38 @@ class LocalMapping:
         merit = self._atlas.landmarks["observations"][tracks.ids]
         return tracks[frame.spread(tracks.pixels, merit, 0.8)].renewed(self._atlas, frame)
 
-    def relocalise(self, frame: TrackingFrame, thorough: bool = False) -> Recognition | None:
-        return self._recognise(frame, self._candidates(frame)[:2], thorough)
+    def relocalise(
+        self, frame: TrackingFrame, thorough: bool = False, near: Sequence[MapKeyframe] = ()
+    ) -> Recognition | None:
+        """The frame's pose at a place that looks like it, or at one that it is likely to be `near`.
 
-    def merge_stray_segments(self) -> None:
-        """Look harder for where the smaller segments meet another: near them in time, or alike in looks."""
-        atlas = self._atlas
-        for keyframes in sorted(map(list, atlas.segments.values()), key=len)[:-1]:
-            for row in np.unique(np.linspace(0, len(keyframes) - 1, _JOIN_TRIES).round().astype(int)):
-                keyframe = self._in_use(keyframes[row])
-                others = [other for segment in atlas.segments.values() for other in segment]
-                others = [other for other in others if other.segment != keyframe.segment]
-                if not others:
-                    return
-                nearest = min(others, key=lambda other: abs(other.frame.index - keyframe.frame.index))
-                alike = [other for other in self._candidates(keyframe.frame) if other.segment != keyframe.segment]
-                seen = self._recognise(keyframe.frame, list(dict.fromkeys([*alike[:1], nearest])), thorough=True)
-                if seen and close_loop(atlas, keyframe, seen):
+        A flat match will do within a clip, but another clip may have been filmed anywhere.
+        """
+        seen = self._recognise(frame, list(dict.fromkeys([*self._candidates(frame)[:2], *near])), thorough)
+        if seen is None:
+            return None
+        evidence = weigh(self._atlas, seen.place, frame, seen.world_from_camera, seen.tracks)
+        logger.debug("frame %d at frame %d: %s", frame.index, seen.place.frame.index, evidence)
+        return seen if evidence.is_solid or (evidence.is_plausible and seen.place.frame.clip == frame.clip) else None
+
+    def merge_stray_segments(self, exhaustive: bool) -> None:
+        """Look harder for where the smaller segments meet another, with the slow descriptors."""
+        segments, spare = self._atlas.segments, _SPARE_TRIES if exhaustive else 0
+        for keyframes in (strays := sorted(map(list, segments.values()), key=len)[:-1]):
+            others = [other for other in segments.values() if other[0].segment != keyframes[0].segment]
+            unlikely = islice(_spread_pairs(keyframes, others), spare // len(strays))
+            for keyframe, place in chain(self._likely_pairs(keyframes, others), unlikely):
+                seen = self._recognise(self._in_use(keyframe).frame, [place], thorough=True)
+                if seen and close_loop(self._atlas, keyframe, seen, last_chance=True):
                     break
+
+    def _likely_pairs(self, keyframes: list[MapKeyframe], others: list[list[MapKeyframe]]) -> Iterator[_Pair]:
+        """Those that are alike in looks, or near in time."""
+        for keyframe in _sample(keyframes, _JOIN_TRIES) if others else []:
+            nearest = min(chain(*others), key=lambda other: abs(other.frame.index - keyframe.frame.index))
+            alike = self._candidates(self._in_use(keyframe).frame)
+            alike = [other for other in alike if other.segment != keyframe.segment]
+            yield from ((keyframe, place) for place in dict.fromkeys([*alike[:1], nearest]))
 
     def adjust_finally(self) -> None:
         """Let every keyframe find the landmarks that were made after it, then adjust everything."""
@@ -150,3 +176,19 @@ class LocalMapping:
         if seen is None and (near := nearby_place(self._atlas, keyframe, linked)):
             seen = recognise_by_projection(self._atlas, near, keyframe)
         return seen if seen and close_loop(self._atlas, keyframe, seen) else None
+
+
+def _sample(keyframes: list[MapKeyframe], count: int) -> list[MapKeyframe]:
+    return [keyframes[row] for row in np.unique(np.linspace(0, len(keyframes) - 1, count).round().astype(int))]
+
+
+def _spread_pairs(keyframes: list[MapKeyframe], others: list[list[MapKeyframe]]) -> Iterator[_Pair]:
+    """Ever finer grids of pairs, each both ways round. The ends come first, since walks meet there most often."""
+    tried: set[_Pair] = set()
+    for count in _GRIDS:
+        for other in sorted(others, key=len, reverse=True):
+            ours, theirs = (each[:2] + each[-2:] if count == 2 else _sample(each, count) for each in (keyframes, other))
+            for pair in product(ours, theirs):
+                if pair not in tried:
+                    tried.add(pair)
+                    yield from (pair, pair[::-1])

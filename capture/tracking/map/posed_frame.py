@@ -32,7 +32,7 @@ class PosedFrame:
 
     def resolved(self, atlas: Atlas, index: int) -> "PosedFrame":
         """With the pose of this, frame `index`, solved again from the landmarks as they are now."""
-        if self.keyframe.frame.index == index:
+        if self.keyframe.frame.index == index or len(self.ids) < MIN_INLIERS:
             return self
         kept = atlas.landmarks["observations"][self.ids] >= 1
         fit = solve_pnp(atlas.camera, atlas.points(self.ids[kept]), self.pixels[kept], self.pose(atlas))

@@ -14,6 +14,7 @@ _CONVERGED = 1e-3  # relative fall in cost
 _CORRECTIONS = 3
 _FIXED = 1e15  # the weight of a prior that may not be left
 _RADIAL_WEIGHT = 1 / 0.02**2
+_GUESSED_SIGMA, _MEASURED_SIGMA = 0.15, 0.02  # of a focal length's logarithm
 _FOCAL_RANGE = (0.25, 4.0)  # over the long side
 _RADIAL_RANGE = (-0.3, 0.3)
 
@@ -22,6 +23,11 @@ _RADIAL_RANGE = (-0.3, 0.3)
 class FocalPrior:
     focal: float
     weight: float  # of the error in its logarithm, against squared pixels
+
+    @classmethod
+    def of(cls, focal: float, measured: bool) -> "FocalPrior":
+        """From a guess, or from a measurement such as EXIF's."""
+        return cls(focal, 1 / (_MEASURED_SIGMA if measured else _GUESSED_SIGMA) ** 2)
 
 
 @dataclass(frozen=True)

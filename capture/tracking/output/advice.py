@@ -20,7 +20,7 @@ class Adviser:
         self._seconds = -np.inf
         self._speed = 0.0
 
-    def advise(self, frame: TrackingFrame, state: TrackingState | None) -> Advice:
+    def advise(self, frame: TrackingFrame, state: TrackingState | None, apart: bool) -> Advice:
         atlas = self._atlas
         elapsed, self._seconds = frame.seconds - self._seconds, frame.seconds
         if state and elapsed > 0:
@@ -29,6 +29,8 @@ class Adviser:
         placed = state is not None and state.keyframe.segment in atlas.segments
         if frame.brightness < _DARK:
             return Advice.TOO_DARK
+        if placed and apart:
+            return Advice.LOST
         if state and self._speed > _FAST:
             return Advice.SLOW_DOWN
         if state is None or len(state.tracks) < _FEW_TRACKS:

@@ -1,6 +1,7 @@
 """Chooses the fitter's keyframes by parallax and sharpness, gives them sparse depths, and reports when they move."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -59,6 +60,12 @@ class ViewSelector:
     def camera(self) -> Camera:
         return self._atlas.camera.resized(*self._size)
 
+    def take_over(self, keyframes: Iterable[Keyframe]) -> None:
+        """Keyframes that the fitter has already, from the scan of a saved map."""
+        for keyframe in keyframes:
+            ids, _, depths = self._sparse_depths(self._posed_frames[keyframe.frame.index], keyframe.moving)
+            self._note(keyframe.frame.index, keyframe.world_from_camera, ids, depths, keyframe.moving)
+
     def consider(self, frame: Frame, gray_frame: TrackingFrame) -> None:
         """Keep the sharpest frame of each stretch of motion."""
         atlas, now, start = self._atlas, self._posed_frames[frame.index], self._posed_frames.get(self._stretch_start)
@@ -108,7 +115,7 @@ class ViewSelector:
             told, reference = self._reports[index], self._posed_frames[index].keyframe
             pose = self._posed_frames[index].pose(atlas)
             now = self._inverse_depths(told.gauges, pose, reference.number)
-            scale = float(np.median(told.inverse_depths / now))
+            scale = float(np.median(told.inverse_depths / now)) if len(now) else 1.0
             moved = motion_between(told.pose, pose, atlas.inverse_depths[reference.number]) > _NOTICEABLE
             if everything or moved or reference.segment != told.segment or abs(scale - 1) > _NOTICEABLE_SCALE:
                 corrections[index] = Correction(reference.segment, pose, scale)
@@ -136,10 +143,13 @@ class ViewSelector:
             ids, pixels, depths = self._sparse_depths(posed, moving)
         if len(ids) < _MIN_SPARSE_DEPTHS:
             return None
-        every = 1 + len(ids) // _GAUGES
+        self._note(index, pose, ids, depths, moving)
+        return Keyframe(candidate.frame, reference.segment, self.camera, pose, pixels, depths, moving)
+
+    def _note(self, index: int, pose: Pose, ids: Ints, depths: Floats, moving: Mask | None) -> None:
+        reference, every = self._posed_frames[index].keyframe, 1 + len(ids) // _GAUGES
         self._reports[index] = _Report(reference.segment, pose, ids[::every].copy(), 1 / depths[::every], moving)
         self._attached[reference.number].append(index)
-        return Keyframe(candidate.frame, reference.segment, self.camera, pose, pixels, depths, moving)
 
     def _repeats(self, reference: MapKeyframe, pose: Pose) -> bool:
         """Whether an earlier visit has already given the fitter this view."""
@@ -157,6 +167,8 @@ class ViewSelector:
         atlas, now, earlier = self._atlas, self._posed_frames[candidate.frame.index], candidate.earlier
         then = earlier and self._posed_frames.get(earlier.index)
         if not earlier or not then or then.keyframe.segment != now.keyframe.segment:
+            return None
+        if earlier.clip != candidate.frame.clip:  # The light, and much else, may have changed between them.
             return None
         relative = invert(now.pose(atlas)) @ then.resolved(atlas, earlier.index).pose(atlas)
         return motion_mask(atlas.camera, candidate.gray_frame.gray, earlier.gray, relative, nearest)

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from ....capture.errors import UserError
 from ....capture.frame import Frame
 from ....capture.sources.files.inputs import open_input
-from ...scanning.pipeline import Scanner, reconstruct
+from ...scanning.live import Scanner
 from ...scanning.refining import refine
 from ...scanning.resources import Resources, prepare
 from ...store.folder import ScanFolder
@@ -94,11 +94,9 @@ class _Reconstructor:
                         scanner.add(frame)
                     scanner.finish()
             case Upload():
-                source = open_input(task.source, self._resources.max_size)
-                reporter.expected_frames = source.count
-                reconstruct(
-                    source, folder, self._resources, reporter, previews=True, stop=stop, max_frames=limits.UPLOAD_FRAMES
-                )
+                reporter.expected_frames = open_input(task.source, self._resources.max_size).count
+                folder.footage.keep(task.source)
+                refine(folder, self._resources, reporter, previews=True, stop=stop, max_frames=limits.UPLOAD_FRAMES)
             case Refine():
                 refine(folder, self._resources, reporter, previews=True, stop=stop)
 

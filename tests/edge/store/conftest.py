@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from support.scans import frame_at, small_scan
+from support.scans import frame_at, map_of, small_scan
 from walksplat.edge.settings import Settings
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.edge.store.record import State
@@ -16,7 +16,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def finished(folder):
-    folder.save(small_scan(), frame_at(0).image)
+    folder.save(small_scan(), frame_at(0).image, map_of(small_scan()))
     folder.update(state=State.DONE)
     return folder
 

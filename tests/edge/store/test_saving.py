@@ -15,11 +15,13 @@ from support.scans import (
     assert_same_scan,
     frame_at,
     gaussians_of,
+    map_of,
     pose_at,
     segment_of,
     small_scan,
     write_journal,
 )
+from walksplat.capture.errors import UserError
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.edge.store.record import Counts, State
 from walksplat.edge.store.scan import Scan
@@ -34,7 +36,7 @@ def names(path):
 
 def test_everything_survives_a_save(finished):
     assert_same_scan(finished.load(), small_scan())
-    assert finished.record().counts == Counts(frames=12, posed=12, keyframes=4, splats=20, segments=2)
+    assert finished.record().counts == Counts(frames=12, posed=9, keyframes=3, splats=20, segments=2)
     assert len(read_splats(finished.path / "scene.spz")) == 20
     assert names(finished.path / "segments/1") == ["images", "sparse", "trajectory.csv"]
     assert finished.keyframe_path(12) == finished.path / "segments/1/images/000012.jpg"
@@ -62,17 +64,31 @@ def test_colmap_reads_the_model(finished):
         assert list(point.color) == list(frame_at(int(image.name[:6])).image[y, x])
 
 
-def test_colmap_can_adjust_a_model_although_some_anchors_were_seen_only_once(folder):
-    segment = segment_of(range(9), 0, gaussians_of())
-    segment.keyframes[0].sparse_depths[:3] *= 2
-    folder.save(Scan([segment]))
+def test_colmap_can_adjust_a_model_although_some_landmarks_were_seen_only_once_or_wrongly(folder):
+    scan = Scan([segment_of(range(9), 0, gaussians_of())])
+    saved = map_of(scan)
+    saved.keyframe_observations["pixel"][[20, 21, 22, 40, 41, 42, 43]] += 5
+    folder.save(scan, None, saved)
     model = pycolmap.Reconstruction(folder.path / "sparse/0")
-    assert min(point.track.length() for point in model.points3D.values()) == 2
+    assert sorted(point.track.length() for point in model.points3D.values()) == [2] + [3] * 16
     pycolmap.bundle_adjustment(model)
     assert model.compute_mean_reprojection_error() < 0.5
 
 
-def test_keyframes_without_anchors_make_a_model_without_points(folder):
+def test_keyframes_of_several_sizes_have_a_camera_each(folder):
+    segment = segment_of(range(9), 0, gaussians_of())
+    larger = segment.keyframes[-1].resized(128, 96)
+    frame = replace(larger.frame, image=larger.frame.image.repeat(2, 0).repeat(2, 1))
+    scan = Scan([replace(segment, keyframes=[*segment.keyframes[:-1], replace(larger, frame=frame)])])
+    folder.save(scan, None, map_of(Scan([segment])))
+    model = pycolmap.Reconstruction(folder.path / "sparse/0")
+    cameras = np.loadtxt(folder.path / "trajectory.csv", delimiter=",", skiprows=1)[:, -1].astype(int)
+    assert [model.cameras[number].width for number in cameras] == [64] * 5 + [128] * 4
+    model.update_point_3d_errors()
+    assert model.compute_mean_track_length() == 3 and model.compute_mean_reprojection_error() < 0.01
+
+
+def test_a_scan_without_a_map_has_a_model_without_points(folder):
     segment = segment_of(range(4), 0, gaussians_of())
     bare = [replace(kept, sparse_pixels=np.zeros((0, 2)), sparse_depths=np.zeros(0)) for kept in segment.keyframes]
     folder.save(Scan([replace(segment, keyframes=bare)]))
@@ -81,12 +97,33 @@ def test_keyframes_without_anchors_make_a_model_without_points(folder):
     assert folder.load().segments[0].keyframes[0].sparse_points.shape == (0, 3)
 
 
+def test_a_map_is_read_back_and_any_damage_to_it_is_named(finished):
+    for name, table in finished.load_map().tables().items():
+        np.testing.assert_array_equal(table, map_of(small_scan()).tables()[name])
+    path, rng = finished.path / "map.npz", np.random.default_rng(0)
+    whole = path.read_bytes()
+    for start in rng.integers(len(whole), size=60):
+        path.write_bytes(whole[:start] + (rng.bytes(4) + whole[start + 4 :] if start % 3 else b""))
+        try:
+            assert finished.load_map().tracks().positions == pytest.approx(POINTS)
+        except UserError as error:
+            assert "map.npz" in str(error)
+
+
+@pytest.mark.parametrize(("table", "column"), [("landmarks", "host"), ("keyframe_observations", "landmark")])
+def test_a_map_that_points_outside_itself_is_refused(table, column):
+    saved = map_of(small_scan())
+    getattr(saved, table)[column][0] = 999
+    with pytest.raises(ValueError, match="do not fit"):
+        replace(saved)
+
+
 def test_the_trajectory_is_world_from_camera(finished):
     header, *lines = (finished.path / "trajectory.csv").read_text().splitlines()
-    assert header == "frame,seconds,x,y,z,qx,qy,qz,qw"
+    assert header == "frame,seconds,x,y,z,qx,qy,qz,qw,camera"
     rows, poses = np.loadtxt(lines, delimiter=","), np.array([pose_at(index) for index in range(9)])
     np.testing.assert_allclose(rows[:, :5], np.c_[range(9), np.arange(9) / 30, poses[:, :3, 3]], atol=1e-6)
-    np.testing.assert_allclose(Rotation.from_quat(rows[:, 5:]).as_matrix(), poses[:, :3, :3], atol=1e-6)
+    np.testing.assert_allclose(Rotation.from_quat(rows[:, 5:9]).as_matrix(), poses[:, :3, :3], atol=1e-6)
 
 
 def test_a_save_drops_the_journal_and_thinned_pictures_and_encodes_none_twice(folder):
