@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote_to_bytes
@@ -39,9 +40,9 @@ class Footage:
     def keep(self, source: Path) -> Clip:
         """Copies in a video, or a folder or zip of photos, without sound or location. It is on the disk on return."""
         with self._staging() as staged:
-            warnings = copy_scrubbed(source, Path(staged))
+            copied = copy_scrubbed(source, Path(staged))
             seal(Path(staged))
-            return self._register(ClipKind.UPLOAD, Path(staged), name=source.name, warnings=warnings)
+            return self._register(ClipKind.UPLOAD, Path(staged), name=source.name, **asdict(copied))
 
     def start_recording(self) -> Clip:
         """A live walk, whose recorder fills its `path`."""
@@ -63,7 +64,9 @@ class Footage:
         if clip.kind is ClipKind.FILE:
             return self._open_remembered(clip, long_side)
         path = self.path(clip)
-        return open_input(path if clip.kind is ClipKind.LIVE else next(path.glob("*"), path), long_side)
+        source = open_input(path if clip.kind is ClipKind.LIVE else next(path.glob("*"), path), long_side)
+        source.count = clip.frames or source.count  # some containers let it only be guessed
+        return source
 
     def forget(self, clip: Clip) -> None:
         """Takes out a clip that the scene owes nothing to."""

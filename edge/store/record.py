@@ -77,6 +77,7 @@ class Clip(Stored):
     name: _Sentence
     source: tuple[str, ...] = ()  # of a file, percent-encoded: its absolute path, and its path from the scan's folder
     sha256: str | None = None
+    frames: NonNegativeInt | None = None  # of an uploaded video
     warnings: tuple[_Sentence, ...] = ()  # about damage that was found while it was copied
     read: bool = False  # whether the scene was made with it
     dropped: bool = False

@@ -4,8 +4,10 @@ import io
 import re
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,17 +32,23 @@ _END_OF_IMAGE = 0xD9
 _LARGEST_FIT = 4096
 
 
-def copy_scrubbed(source: Path, folder: Path) -> list[str]:
-    """Makes one file or folder in `folder`. Returns warnings about damage that the copy no longer shows."""
+@dataclass(frozen=True)
+class Copied:
+    frames: int | None = None  # of a video, counted
+    warnings: tuple[str, ...] = ()  # about damage that the copy no longer shows
+
+
+def copy_scrubbed(source: Path, folder: Path) -> Copied:
+    """Makes one file or folder in `folder`."""
     if open_input(source, MIN_SIDE).is_video:
         return _copy_video(source, folder / source.name)
     if source.is_dir():
         _copy_album(source, folder / source.name)
-        return []
+        return Copied()
     with tempfile.TemporaryDirectory(dir=folder) as unpacked:
         unpack(source, Path(unpacked))
         _copy_album(Path(unpacked), folder / source.name)
-    return []
+    return Copied()
 
 
 def _copy_album(source: Path, target: Path) -> None:
@@ -55,7 +63,7 @@ def _copy_album(source: Path, target: Path) -> None:
                 shutil.copyfile(entry.file, target / entry.name)
 
 
-def _copy_video(source: Path, target: Path) -> list[str]:
+def _copy_video(source: Path, target: Path) -> Copied:
     """Copies the video tracks' packets. The new container keeps their rotation and colours, and nothing else."""
     try:
         with av.open(str(source.resolve())) as given:
@@ -64,10 +72,11 @@ def _copy_video(source: Path, target: Path) -> list[str]:
             leads = [
                 0 if None in (each.dts, each.pts) else (each.dts or 0) - (each.pts or 0) for each in _packets(given)
             ]
-        lead, copied = max([0, *leads]), len(leads)
+        lead, copied = max([0, *leads]), Counter[int]()
         with av.open(str(source.resolve())) as given, av.open(str(target.absolute()), "w", _muxer(given)) as copy:
             copies = {track.index: copy.add_stream_from_template(track, opaque=True) for track in _tracks(given)}
             for packet in _packets(given):
+                copied[packet.stream_index] += 1
                 packet.stream = copies[packet.stream_index]
                 packet.dts = None if packet.dts is None else packet.dts - lead
                 copy.mux(packet)
@@ -75,7 +84,8 @@ def _copy_video(source: Path, target: Path) -> list[str]:
         if isinstance(error, OSError):
             raise
         raise UserError(f"{source.name} cannot be copied without its sound. Convert it to MP4.") from error
-    return [f"{source.name} is cut short: it has {copied} of {stated} frames."] if copied < stated else []
+    warnings = (f"{source.name} is cut short: it has {copied.total()} of {stated} frames.",)
+    return Copied(max(copied.values(), default=0), warnings if copied.total() < stated else ())
 
 
 def _muxer(container: InputContainer) -> str:

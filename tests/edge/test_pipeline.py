@@ -206,7 +206,7 @@ def test_a_video_past_a_limit_is_refused_or_else_cut_off(video, tmp_path, resour
         refine(folder, resources, lambda event: None, max_frames=20)
     assert not folder.disk_use().footage
     pictures = [WALK.frame(index).image for index in range(24)]
-    folder.footage.keep(write_video(tmp_path / "in.mkv", pictures, {"live": "1"}))  # with no length, as a browser's
+    folder.footage.remember(write_video(tmp_path / "in.mkv", pictures, {"live": "1"}))  # with no length, as a browser's
     record = refine(folder, resources, lambda event: None, max_frames=20)
     assert record.counts.frames == 20 and "cut off" in record.warnings[0]
 

@@ -27,12 +27,11 @@ SCAN_AND_EXPORT = """
 import gc, sys
 from pathlib import Path
 from numba.core.dispatcher import Dispatcher
-from walksplat.capture.sources.files import open_input
-from walksplat.edge import pipeline
+from walksplat.edge.scanning.refining import refine
 from walksplat.edge.events import Preview
 from walksplat.edge.settings import Quality, Settings
 from walksplat.edge.store.folder import ScanFolder
-from walksplat.edge.toolkit import prepare
+from walksplat.edge.scanning.resources import prepare
 from walksplat.export.mesh.building import FusedSurface
 from walksplat.export.stream.encoder import StreamEncoder
 
@@ -47,7 +46,8 @@ def listen(event):
 toolkit = prepare(Settings(Quality.FAST, max_size=128, max_splats=1500), print)
 before, encoder = loaded(), StreamEncoder()
 folder = ScanFolder.create(Path(sys.argv[2]), toolkit.settings)
-pipeline.reconstruct(open_input(Path(sys.argv[1]), 128), folder, toolkit, listen, previews=True)
+folder.footage.remember(Path(sys.argv[1]))
+refine(folder, toolkit, listen, previews=True)
 segment = folder.load().segments[0]
 small = [type(each)(**vars(each) | {"camera": each.camera.resized(32, 24)}) for each in segment.keyframes]
 FusedSurface.of(segment.gaussians, small).textured()

@@ -76,6 +76,7 @@ def assert_kept_alike(folder, source, tolerance=0, trimmed=0):
 )
 def test_a_kept_video_has_the_same_frames_and_no_sound_or_place(folder, tmp_path, name, codec, sound):
     (kept,) = assert_kept_alike(folder, write_video(tmp_path / name, codec, sound))
+    assert folder.footage.open(folder.record().clips[0], 96).count == 30
     with av.open(str(kept)) as container:
         assert [stream.type for stream in container.streams] == ["video"]
 
