@@ -19,6 +19,7 @@ from ..store.scan import Scan, Segment, Span
 from .caveats import scan_warnings
 from .enlarging import enlarge
 from .lifecycle import note_resources, timed
+from .maps import map_from_keyframes
 from .run import Run
 
 _REPORT_SECONDS = 0.2
@@ -62,7 +63,9 @@ def finish(run: Run, drafts: list[Draft], spans: dict[int, Span], saved_map: Sav
     if stopped and run.was.finished:  # half an improvement is worse than the scene that it began with
         return folder.record()
     with timed(run.timings, "save"):
-        folder.save(Scan(segments, spans), _thumbnail(drafts[0].trainer), saved_map or run.adopted_map(segments))
+        folder.save(
+            Scan(segments, spans), _thumbnail(drafts[0].trainer), saved_map or map_from_keyframes(folder, segments)
+        )
     folder.footage.mark_read(run.clips)
     note_resources(folder, resources)
     is_larger = run.had_results and resources.max_size > (run.was.settings.max_size or resources.max_size)

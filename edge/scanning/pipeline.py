@@ -32,6 +32,7 @@ from .clips import ClipSequence
 from .finishing import Draft, finish
 from .fitter_thread import FitterThread
 from .lifecycle import Rejection, note_resources, picture_reader, timed
+from .maps import map_from_keyframes
 from .run import Run
 from .tally import Tally
 
@@ -173,7 +174,7 @@ class Pipeline:
         self._segments.current = self._segments.trainers[0]
         model = keyframes[0]
         size = fit_size(model.camera.width, model.camera.height, min(resources.max_size, resources.hardware.max_size))
-        saved_map = self._folder.load_map() or self._run.adopted_map(self._resumed)
+        saved_map = self._folder.load_map() or map_from_keyframes(self._folder, self._resumed)
         with reading(self._folder.path / MAP):
             self._tracker.resume(saved_map, keyframes, size)
         like = replace(model.frame, image=pictures.unread(model.camera.resized(*size)))

@@ -5,14 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from ...capture.errors import UserError
-from ...capture.saved_map import SavedMap
-from ...capture.tracking.map.adoption import adopted_map
-from ...capture.tracking.settings import TrackerSettings
 from ..events import Listener
 from ..settings import Settings
 from ..store.folder import ScanFolder
 from ..store.record import Clip, ScanRecord
-from ..store.scan import Segment
 from .lifecycle import renewed
 from .previews import Previewer
 from .resources import NO_MODEL, WITHOUT_NET, Resources, prepare
@@ -46,16 +42,6 @@ class Run:
         previewer, timings = Previewer(listener, previews), {"prepare": resources.seconds}
         return cls(
             folder, was, folder.has_results, resources, listener, previewer, stop or threading.Event(), live, timings
-        )
-
-    def adopted_map(self, segments: list[Segment]) -> SavedMap:
-        """A map for a scan that has none: one of format 1, or one that broke off."""
-        return adopted_map(
-            [
-                (map(self.folder.with_picture, its.keyframes), {index: row[1] for index, row in its.trajectory.items()})
-                for its in segments
-            ],
-            self.resources.tracking or TrackerSettings(),
         )
 
 

@@ -21,7 +21,7 @@ from ...capture.keyframe import Keyframe
 from ...capture.saved_map import SparseTracks
 from .pictures import picture_name
 
-_SIMPLE_RADIAL = 2
+_PINHOLE, _SIMPLE_RADIAL = 1, 2
 _MAX_OBSERVATIONS = 200_000
 _MAX_ERROR = 2 / 640  # over the long side
 
@@ -38,15 +38,24 @@ def camera_ids(keyframes: Sequence[Keyframe]) -> dict[Camera, int]:
     return {camera: number for number, camera in enumerate(dict.fromkeys(each.camera for each in keyframes), 1)}
 
 
-def write_model(keyframes: Sequence[Keyframe], pictures: Iterable[Picture], tracks: SparseTracks, folder: Path) -> None:
-    """Image ids count from 1, in the keyframes' order, and a point's id is its landmark's plus 1."""
+def write_model(
+    keyframes: Sequence[Keyframe],
+    pictures: Iterable[Picture],
+    tracks: SparseTracks,
+    folder: Path,
+    pinhole: bool = False,
+) -> None:
+    """Image ids count from 1, in the keyframes' order, and a point's id is its landmark's plus 1.
+
+    `pinhole` is for cameras without distortion, and names the one model that every trainer takes.
+    """
     every = 1 + sum(len(tracks.seen_by(each.frame.index)[0]) for each in keyframes) // _MAX_OBSERVATIONS
     pairs = enumerate(zip(keyframes, pictures, strict=True))
     observations = np.concatenate([_observations(row, *pair, tracks, every) for row, pair in pairs])
     # A point that is seen only once would stop COLMAP's bundle adjuster.
     observations = observations[np.bincount(observations["point"])[observations["point"]] > 1]
     folder.mkdir(parents=True)
-    (folder / "cameras.bin").write_bytes(_cameras(camera_ids(keyframes)))
+    (folder / "cameras.bin").write_bytes(_cameras(camera_ids(keyframes), pinhole))
     (folder / "images.bin").write_bytes(_images(keyframes, observations))
     (folder / "points3D.bin").write_bytes(_points(observations, tracks.positions))
 
@@ -65,11 +74,13 @@ def _observations(row: int, keyframe: Keyframe, picture: Picture, tracks: Sparse
     return kept
 
 
-def _cameras(ids: dict[Camera, int]) -> bytes:
-    return struct.pack("<Q", len(ids)) + b"".join(
-        struct.pack("<IiQQ4d", number, _SIMPLE_RADIAL, each.width, each.height, each.focal, *each.centre, each.radial)
-        for each, number in ids.items()
-    )
+def _cameras(ids: dict[Camera, int], pinhole: bool) -> bytes:
+    parts, model = [struct.pack("<Q", len(ids))], _PINHOLE if pinhole else _SIMPLE_RADIAL
+    for camera, number in ids.items():
+        lens = (camera.focal, *camera.centre)
+        lens = (camera.focal, *lens) if pinhole else (*lens, camera.radial)
+        parts.append(struct.pack("<IiQQ4d", number, model, camera.width, camera.height, *lens))
+    return b"".join(parts)
 
 
 def _by_image(observations: Table, count: int) -> list[slice]:

@@ -21,9 +21,7 @@ _SOURCES = 6  # keyframes whose landmarks are looked for in the next
 _DEPTH_SIGMA = 0.05  # of a sparse depth, as a share
 
 
-def adopted_map(
-    segments: Sequence[tuple[Iterable[Keyframe], Mapping[int, Pose]]], settings: TrackerSettings
-) -> SavedMap:
+def adopted_map(segments: Sequence[tuple[Iterable[Keyframe], Mapping[int, Pose]]]) -> SavedMap:
     """Each segment is its keyframes, with their pictures, and every frame's pose. No pose changes."""
     atlas: Atlas | None = None
     posed_frames = {}
@@ -31,7 +29,7 @@ def adopted_map(
         for keyframe in keyframes:
             if atlas is None:
                 camera = keyframe.camera.resized(*tracking_size(keyframe.camera.width, keyframe.camera.height))
-                atlas = Atlas(camera, FocalPrior.of(camera.focal, measured=True), settings)
+                atlas = Atlas(camera, FocalPrior.of(camera.focal, measured=True), TrackerSettings())
             posed_frames[keyframe.frame.index] = _adopt(atlas, segment, keyframe)
         assert atlas
         references = atlas.segments[segment]
