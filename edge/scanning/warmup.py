@@ -7,7 +7,8 @@ from ...capture.frame import Frame
 from ...capture.geometry import make_pose
 from ...capture.keyframe import Keyframe
 from ...capture.tracking import tracker
-from ...export.mesh.building import FusedSurface
+from ...export.mesh.closed import ClosedSurface
+from ...export.mesh.open import OpenSurface
 from ...export.stream.encoder import StreamEncoder
 from ...models.backends.cpu.backend import CpuBackend
 from ...models.backends.trial import trial
@@ -28,4 +29,5 @@ def _mesh_a_wall() -> None:
     camera, frame = Camera(24, 24, 24.0), Frame(0, 0.0, np.zeros((24, 24, 3), np.uint8))
     poses = [make_pose(np.eye(3), np.array([x, 0, 0])) for x in (0.0, 0.2, 0.4, 0.6)]
     keyframes = [Keyframe(frame, 0, camera, pose, np.zeros((0, 2)), np.zeros(0)) for pose in poses]
-    FusedSurface.of(wall, keyframes).textured()
+    OpenSurface(wall, keyframes).textured()
+    ClosedSurface(wall, keyframes, None)

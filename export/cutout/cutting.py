@@ -16,7 +16,6 @@ from ...models.fitting.refit import refit
 from ...models.fitting.undistort import pinhole_for
 from ...models.gaussians import Gaussians
 from ...models.morton import morton_order
-from ..mesh.solid import Solid
 from ..pinhole import as_pinhole
 from ..planes import Plane
 from ..quantise import to_bytes
@@ -27,9 +26,10 @@ from ..viewpoints import Viewpoints, walked
 from .matting import matte
 from .mould import Mould
 
-_VIEWS, _STEPS, _NODES = 48, 600, 2_500_000
+_VIEWS, _STEPS = 48, 600
 _BAND = 3 / 640  # of the picture's long side: how far on each side of a rendered outline colour decides
-_SURE, _EMPTY = 0.8, 0.3
+_OPAQUE, _SURE, _EMPTY = 0.95, 0.8, 0.3  # coverages. What lies behind a thin part paints some of it
+_LOW_BELIEFS = 0.3, 0.8  # on the support, and at its clearance
 _MIN_OPACITY = 0.04
 _MAX_OUTSIDE = 0.25  # of the views that have a Gaussian in their picture
 _IN_FRONT = 0.9  # of the subject's depth: what is nearer hides it
@@ -42,14 +42,14 @@ def cut_out(
     gaussians: Gaussians, subject: Subject, keyframes: Sequence[Keyframe], with_picture: Callable[[Keyframe], Keyframe]
 ) -> Gaussians:
     """The subject's own Gaussians, pressed into its solid shape and fitted to its outlines in the photos."""
-    body, low = _parts(gaussians, subject)
-    outliner = _Outliner(gaussians, body, low)
+    beliefs = _beliefs(gaussians, subject)
+    outliner = _Outliner(gaussians, beliefs)
     photos = [outliner.outlined(as_pinhole(with_picture(keyframes[i]))) for i in spread(len(keyframes), _VIEWS)]
     viewpoints = walked(photos, _VIEWS)
     coverages = [_coverage(photo, viewpoints) for photo in photos]
-    own = gaussians[body | low]
+    own = gaussians[beliefs > 0]
     own = own[_within_outlines(own.means, viewpoints, coverages)]
-    mould = Mould(Solid.of(own, viewpoints, subject.support, _NODES, coverages), subject.support)
+    mould = Mould.of(own, viewpoints, subject.support, coverages)
     own = own[mould.holds(own.means)]
     own = mould.pressed(Gaussians.concatenate([own, mould.lining(own)]))
     own = refit(own[morton_order(own.means)], photos, _STEPS, mould.pressed)
@@ -67,18 +67,19 @@ def refitted_alone(
         frame = Frame(index, 0, colour, matte=to_bytes(255 * render.alpha))
         centre = viewpoints.camera.centre[None], np.linalg.norm([pose[:3, 3] - whole.means.mean(axis=0)], axis=1)
         drawn.append(Keyframe(frame, 0, viewpoints.camera, pose, *centre))
-    return refit(kept, drawn, _STEPS, Mould(Solid.of(whole, viewpoints, support, _NODES), support).pressed)
+    return refit(kept, drawn, _STEPS, Mould.of(whole, viewpoints, support).pressed)
 
 
-def _parts(gaussians: Gaussians, subject: Subject) -> tuple[Mask, Mask]:
-    """Which Gaussians are the subject's, and which lie so low beside it that they may be feet or ground."""
+def _beliefs(gaussians: Gaussians, subject: Subject) -> Floats:
+    """How likely each is to be the subject's: 1 or 0, but for those so low beside it that they may be feet or ground."""
     gaps = KDTree(_down_to_support(subject)).query(gaussians.means, distance_upper_bound=_DETAIL_SHELL * subject.reach)[
         0
     ]
     heights = subject.support.heights(gaussians.means) if subject.support else np.full(len(gaps), np.inf)
     gaps, clear = gaps / subject.reach, heights > subject.clearance
     fine = np.median(gaussians.scales, axis=1) < _DETAIL * subject.reach  # such as a stem, too thin to show in depth
-    return clear & ((gaps < _SHELL) | (fine & (gaps < _DETAIL_SHELL))), ~clear & (gaps < _FOOT_SPREAD)
+    low = np.interp(heights, [0, subject.clearance], _LOW_BELIEFS) * (gaps < _FOOT_SPREAD)
+    return np.where(clear, (gaps < _SHELL) | (fine & (gaps < _DETAIL_SHELL)), low)
 
 
 def _down_to_support(subject: Subject) -> Floats:
@@ -90,9 +91,9 @@ def _down_to_support(subject: Subject) -> Floats:
 
 
 class _Outliner:
-    def __init__(self, gaussians: Gaussians, body: Mask, low: Mask) -> None:
-        own = body | low
-        labels = np.column_stack([body, low, body])[own, None]
+    def __init__(self, gaussians: Gaussians, beliefs: Floats) -> None:
+        own = beliefs > 0
+        labels = np.column_stack([beliefs == 1, beliefs, beliefs])[own, None]
         self._subject, self._rest = CpuBackend(), CpuBackend()
         self._subject.append(replace(gaussians.with_degree(0)[own], sh=(labels - 0.5) / harmonics.DC))
         self._rest.append(gaussians.with_degree(0)[~own])
@@ -101,12 +102,12 @@ class _Outliner:
         """With the subject's matte. Where something else hides the subject, the photo is blank."""
         camera, pose = photo.camera, photo.world_from_camera
         render = self._subject.render(camera, pose)
-        of_body, of_low = render.colour[..., 0], render.colour[..., 1]
+        certain, likely = render.colour[..., 0], render.colour[..., 1]
         band = max(2, round(_BAND * max(camera.width, camera.height)))
         brush = np.asarray(cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * band + 1,) * 2))
-        sure = cv2.erode(of_body, brush[1:-1, 1:-1]) > _SURE
+        sure = (cv2.erode(certain, brush[1:-1, 1:-1]) > _SURE) | (certain > _OPAQUE)
         empty = cv2.dilate(render.alpha, brush) < _EMPTY
-        shares = matte(photo.frame.image, of_body + of_low / 2, sure, empty)
+        shares = matte(photo.frame.image, likely / _SURE, sure, empty)
 
         rest = self._rest.render(camera.resized(camera.width // 4, camera.height // 4), pose)
         nearest = cv2.resize(np.where(rest.alpha > _SURE, rest.depth, np.float32(1e30)), (camera.width, camera.height))

@@ -1,5 +1,6 @@
 """Keeps Gaussians within a solid. Photos leave them free wherever no camera looked, and there they grow into haze."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,26 +10,54 @@ from scipy.spatial.transform import Rotation
 
 from ...capture.arrays import Floats, Ints, Mask
 from ...capture.geometry import normalised
+from ...models.backends.cpu.backend import CpuBackend
 from ...models.gaussians import Gaussians
 from ..mesh.solid import Solid, skin_of
 from ..planes import Plane
+from ..viewpoints import Viewpoints
 
+_NODES, _VISIBILITY_SIDE = 2_500_000, 320
+_MIN_SHOWN, _MIN_VIEWS = 0.3, 0.25  # a detail shows this much of itself in this share of the views
+_MIN_DETAIL_OPACITY = 0.2
 _SIGMAS = 2.0  # where a Gaussian ends
 _SHRINK, _MAX_SHRINKS = 0.8, 16
 _LINING_OPACITY_LOGIT, _COLOUR_NEIGHBOURS = 2.0, 12
 # In cells:
+_DETAIL = 1.5
 _SLACK, _CAUGHT = 1.5, 5.0  # how far outside a Gaussian may reach, and from how far it is drawn in
 _LINING_SPACING, _LINING_DEPTH = 3, 1.0
 _LINING_SIGMAS = (2.2, 2.2, 0.5)
 
 
 class Mould:
-    def __init__(self, solid: Solid, support: Plane | None) -> None:
+    def __init__(self, solid: Solid, support: Plane | None, details: Floats) -> None:
+        """There is room at the points of `details` (N, 3) too."""
         self._grid, self._support = solid.grid, support
         self._inside = solid.field < 0
         if support:
             self._inside &= solid.grid.heights_above(support) > 0
-        self._gaps, self._nearest = ndimage.distance_transform_edt(~self._inside, return_indices=True)
+        room = self._inside.copy()
+        room[self._nodes(details)] = True
+        self._gaps, self._nearest = ndimage.distance_transform_edt(~room, return_indices=True)
+
+    @classmethod
+    def of(
+        cls, gaussians: Gaussians, viewpoints: Viewpoints, support: Plane | None, coverages: Sequence[Floats] = ()
+    ) -> "Mould":
+        """Of an object's own Gaussians. Those that are small and plain to see stay where they are: leaves, hair."""
+        solid = Solid.of(gaussians, viewpoints, support, _NODES, coverages)
+        small, backend = viewpoints.no_larger(_VISIBILITY_SIDE), CpuBackend()
+        backend.append(gaussians.with_degree(0))
+        camera, showing = small.camera, np.zeros(len(gaussians))
+        for pose in small.poses:
+            distances = np.linalg.norm(gaussians.means - pose[:3, 3], axis=1)
+            unhidden = 2 * np.pi * gaussians.prominence * (camera.focal / distances) ** 2
+            showing += backend.contributions(camera, pose) * camera.width * camera.height > _MIN_SHOWN * unhidden
+        details = (showing > _MIN_VIEWS * len(small.poses)) & (gaussians.opacities > _MIN_DETAIL_OPACITY)
+        details &= np.median(gaussians.scales, axis=1) < _DETAIL * solid.grid.cell
+        if support:
+            details &= support.heights(gaussians.means) > _CAUGHT * solid.grid.cell
+        return cls(solid, support, gaussians.means[details])
 
     def holds(self, points: Floats) -> Mask:
         """Whether each is close enough to be drawn in."""

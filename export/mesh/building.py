@@ -2,7 +2,6 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,7 +9,6 @@ import numpy as np
 from PIL import Image
 
 from ...capture.arrays import Floats, Ints
-from ...capture.keyframe import Keyframe
 from ...models.gaussians import Gaussians
 from ..viewpoints import Viewpoints
 from .baking import bake
@@ -37,12 +35,6 @@ class FusedSurface(ABC):
     grid: Grid
     nodes: Floats  # the vertices, counted in the grid's nodes, so that far things get fewer faces and texels
     faces: Ints
-
-    @staticmethod
-    def of(gaussians: Gaussians, keyframes: Sequence[Keyframe]) -> "FusedSurface":
-        from .open import OpenSurface
-
-        return OpenSurface(gaussians, keyframes)
 
     @property
     def vertices(self) -> Floats:

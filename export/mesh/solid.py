@@ -26,7 +26,7 @@ from .visual_hull import hull_distances
 _MARGIN = 0.02
 _MIN_PIECE = 0.002  # of the largest one's volume
 _STRUT, _THINNEST = 0.2, 1.5  # a strut's radius over the size of the piece that it holds, and in cells at least
-_SOLE = 0.012  # over the distance from the cameras
+_SOLE = 0.008  # over the distance from the cameras
 _PIXELS_PER_CELL = 1.3
 _FRONT_SHARE = 0.15  # an object has no fog before it, and its Gaussians lie within it
 _TEXTURE_WINDOW = (7, 7)

@@ -32,7 +32,7 @@ from walksplat.edge.events import Preview
 from walksplat.edge.settings import Quality, Settings
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.edge.scanning.resources import prepare
-from walksplat.export.mesh.building import FusedSurface
+from walksplat.export.mesh.open import OpenSurface
 from walksplat.export.stream.encoder import StreamEncoder
 
 def loaded():
@@ -50,7 +50,7 @@ folder.footage.remember(Path(sys.argv[1]))
 refine(folder, toolkit, listen, previews=True)
 segment = folder.load().segments[0]
 small = [type(each)(**vars(each) | {"camera": each.camera.resized(32, 24)}) for each in segment.keyframes]
-FusedSurface.of(segment.gaussians, small).textured()
+OpenSurface(segment.gaussians, small).textured()
 assert before and loaded() == before, loaded() - before
 assert "torch" not in sys.modules
 """

@@ -17,7 +17,7 @@ from walksplat.edge.settings import Settings
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.edge.store.scan import Scan, Segment
 from walksplat.export.budget import write_mesh_within
-from walksplat.export.cutout import cutting
+from walksplat.export.cutout import cutting, mould
 from walksplat.export.cutout.matting import matte
 from walksplat.export.formats import read_splats
 from walksplat.export.mesh import closed
@@ -59,7 +59,7 @@ def save(path, scene, keyframes, holdout=None):
 def less_effort():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cutting, "_STEPS", 100)
-        patch.setattr(cutting, "_NODES", 200_000)
+        patch.setattr(mould, "_NODES", 200_000)
         patch.setattr(closed, "_NODES", 200_000)
         yield
 
