@@ -53,6 +53,20 @@ def export_scene(source: Path, output: Path, options: ExportOptions) -> Exported
         return Exported(write_splats_within(scene, temporary, options), "splats", scene.scale)
 
 
+def export_project(source: Path, output: Path, options: ExportOptions) -> Exported:
+    """Writes a scan's photos, cameras and landmarks as a COLMAP project."""
+    from .colmap_export import write_colmap_project
+
+    if replace(options, scale=None) != ExportOptions():
+        raise UserError("a COLMAP project holds photos and cameras: it takes no crop, height, limit or mesh")
+    if source.is_file():
+        raise UserError(f"a COLMAP project needs a scan folder, and {source} is a splat file")
+    check_output(source, output, folder=True)
+    scene = load_scene(source, replace(options, crop=Crop.NONE))
+    write_colmap_project(ScanFolder.open(source), scene.keyframes, scene.scale, output)
+    return Exported(len(scene.keyframes), "photos", scene.scale)
+
+
 def check_output(source: Path, output: Path, folder: bool = False) -> None:
     """Refuses, before any work is done, a place that cannot be written or that must not be."""
     if not output.parent.is_dir():

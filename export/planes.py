@@ -9,7 +9,7 @@ from ..capture.arrays import Floats, Mask
 from ..capture.geometry import normalised
 from .survey import spread
 
-_POINTS, _HYPOTHESES, _REFINED, _REFINEMENTS = 8000, 96, 4, 6
+_POINTS, _HYPOTHESES, _REFINED, _REFINEMENTS = 8000, 128, 4, 6
 _MIN_INLIERS = 30
 _MIN_FACING = np.cos(np.radians(40))  # normals from rendered depth are rough
 _UP = np.array([0.0, -1.0, 0.0])
@@ -78,21 +78,24 @@ class Plane:
 
 
 def find_planes(points: Floats, normals: Floats, tolerance: Floats | float, min_share: float) -> Iterator[Plane]:
-    """Those that hold at least this share of the points (N, 3), within a tolerance for all or each. Largest first."""
+    """The level and upright ones that hold this share of the points (N, 3), within a tolerance. Largest first."""
     rows, random = spread(len(points), _POINTS), np.random.default_rng(0)
     points, normals, tolerances = points[rows], normals[rows], np.broadcast_to(tolerance, len(points))[rows]
     fewest = max(_MIN_INLIERS, min_share * len(points))
 
     def refined(plane: Plane) -> Plane:
         alike = normals @ plane.normal > _MIN_FACING
-        return plane.refined(points[alike], tolerances[alike])
+        better = plane.refined(points[alike], tolerances[alike])
+        return better if better.is_floor or better.is_wall or better.is_ceiling else plane
 
     def size(plane: Plane) -> int:
         return int(plane.holds(points, normals, tolerances).sum())
 
     while len(points) >= fewest:
         drawn = random.integers(len(points), size=_HYPOTHESES)
-        guesses = sorted((Plane(normals[row], float(normals[row] @ points[row])) for row in drawn), key=size)
+        level = np.abs(normals[drawn, 1:2]) > np.sqrt(0.5)
+        facings = normalised(normals[drawn] * np.where(level, [0, 1, 0], [1, 0, 1]))
+        guesses = sorted(map(Plane, facings, np.sum(facings * points[drawn], axis=1)), key=size)
         best = max(map(refined, guesses[-_REFINED:]), key=size)
         if size(best) < fewest:
             return

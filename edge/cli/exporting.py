@@ -39,6 +39,9 @@ def export(
     crop: CropFlag = None,
     box: BoxFlag = None,
     mesh: Annotated[bool, Option("--mesh", help="A textured mesh as .glb or .usdz, or a zipped OBJ as .zip.")] = False,
+    colmap: Annotated[
+        bool, Option("--colmap", help="Undistorted photos and pinhole cameras for other trainers, in a new folder.")
+    ] = False,
     max_splats: Annotated[int | None, Option(metavar="N", help="Keep at most this many Gaussians.")] = None,
     max_mb: Annotated[float | None, Option(metavar="MB", help="Keep the file within this size.")] = None,
     measure: Annotated[
@@ -57,7 +60,7 @@ def export(
     flip: Flip = False,
 ) -> None:
     """Write a scene for other viewers. The format follows the extension."""
-    from ..exporting import export_scene
+    from ..exporting import export_project, export_scene
     from ..store.folder import ScanFolder
 
     sizes_given = sum(size is not None for size in (measure, height, scale))
@@ -66,7 +69,7 @@ def export(
     scale = _measured(*measure) if measure else scale
     options = ExportOptions(preset, crop, mesh, max_splats, max_mb, scale, flip, parse_box(box), height)
     with Console(stderr=True).status("Exporting"):
-        done = export_scene(source, output, options)
+        done = (export_project if colmap else export_scene)(source, output, options)
         folder = ScanFolder.open(source) if source.is_dir() else None
         if folder and sizes_given:  # before any output, which a closed pipe would cut short
             folder.update(scale=done.scale)

@@ -13,10 +13,9 @@ from ...capture.keyframe import Keyframe
 from ...models import harmonics
 from ...models.backends.cpu.backend import CpuBackend
 from ...models.fitting.refit import refit
-from ...models.fitting.undistort import pinhole_for
 from ...models.gaussians import Gaussians
 from ...models.morton import morton_order
-from ..pinhole import as_pinhole
+from ..pinhole import as_pinhole, inscribed_pinhole
 from ..planes import Plane
 from ..quantise import to_bytes
 from ..subject import Subject
@@ -61,7 +60,7 @@ def refitted_alone(
 ) -> Gaussians:
     """Some of a cut-out's Gaussians, fitted to renders of all of them."""
     viewpoints, drawn = walked(keyframes, _VIEWS), []
-    viewpoints = Viewpoints(pinhole_for(viewpoints.camera), viewpoints.poses)
+    viewpoints = Viewpoints(inscribed_pinhole(viewpoints.camera), viewpoints.poses)
     for index, (pose, render) in enumerate(zip(viewpoints.poses, viewpoints.renders(whole), strict=True)):
         colour = to_bytes(255 * render.colour / np.maximum(render.alpha, 1e-3)[..., None])
         frame = Frame(index, 0, colour, matte=to_bytes(255 * render.alpha))
@@ -71,10 +70,9 @@ def refitted_alone(
 
 
 def _beliefs(gaussians: Gaussians, subject: Subject) -> Floats:
-    """How likely each is to be the subject's: 1 or 0, but for those so low beside it that they may be feet or ground."""
-    gaps = KDTree(_down_to_support(subject)).query(gaussians.means, distance_upper_bound=_DETAIL_SHELL * subject.reach)[
-        0
-    ]
+    """How likely each is to be the subject's: 1 or 0, but for low ones beside it, which may be feet or ground."""
+    surface = KDTree(_down_to_support(subject))
+    gaps = surface.query(gaussians.means, distance_upper_bound=_DETAIL_SHELL * subject.reach)[0]
     heights = subject.support.heights(gaussians.means) if subject.support else np.full(len(gaps), np.inf)
     gaps, clear = gaps / subject.reach, heights > subject.clearance
     fine = np.median(gaussians.scales, axis=1) < _DETAIL * subject.reach  # such as a stem, too thin to show in depth

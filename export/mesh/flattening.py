@@ -23,7 +23,7 @@ _MIN_CROWD = 0.1  # of a usual cell's points
 _MIN_TRACKED_ON = 0.6  # of the landmarks close to a plane: with fewer on it, the surface only seemed flat
 _FACING = np.cos(np.radians(35))
 # Over the distance from the camera:
-_FLATNESS, _SUNK, _CELL, _TRACKED_FLATNESS = 0.02, 0.08, 0.03, 0.012
+_FLATNESS, _SUNK, _CELL, _TRACKED_FLATNESS = 0.025, 0.08, 0.03, 0.012
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,10 @@ def find_panels(surface: SurfacePoints, keyframes: Sequence[Keyframe]) -> list[P
     eyes = np.repeat([k.world_from_camera[:3, 3] for k in chosen], [len(k.sparse_depths) for k in chosen], axis=0)
     panels = []
     for plane in find_planes(surface.points, surface.normals, _FLATNESS * surface.depths, _MIN_SHARE):
-        if not (plane.is_floor or plane.is_wall or plane.is_ceiling):
-            continue
         own = surface[plane.holds(surface.points, surface.normals, _FLATNESS * surface.depths)]
         over = Panel.of(plane, own, landmarks[:0], bounding=False).covers(landmarks)
-        plane = plane.refined(landmarks[over], _FLATNESS * depths[over])
+        for tolerance in (_FLATNESS, _TRACKED_FLATNESS):
+            plane = plane.refined(landmarks[over], tolerance * depths[over])
         heights, eye_heights = plane.heights(landmarks), plane.heights(eyes)
         misses = np.abs(heights / depths)[over]
         if np.sum(misses < _TRACKED_FLATNESS) < _MIN_TRACKED_ON * np.sum(misses < 3 * _TRACKED_FLATNESS):

@@ -34,7 +34,7 @@ from .total_variation import regularised
 
 _MADE_UP_SIDE, _MAX_DEPTH_SIDE = 768, 480
 _NODES = 6_000_000
-_POINT_STRIDE = 4
+_POINTS_ACROSS = 80  # of a view: normals need a broad base
 _STRAYS = 0.002
 _HORIZON = 20  # radii of the fine region. Further out, depth is little more than a guess
 _CROP_MARGIN = 0.15  # of its longest side. A surface curls where its Gaussians end, so they must end beyond the cut
@@ -54,7 +54,7 @@ class OpenSurface(FusedSurface):
         viewpoints = walked(keyframes, VIEWS) if keyframes else surrounding(gaussians, VIEWS, _MADE_UP_SIDE)
         small = viewpoints.no_larger(_MAX_DEPTH_SIDE)
         depths = list(surface_depths(gaussians, small))
-        surface = SurfacePoints.of(small, depths, _POINT_STRIDE)
+        surface = SurfacePoints.of(small, depths, max(1, max(depths[0].shape) // _POINTS_ACROSS))
         grid = _grid_for(small, surface, crop)
         panels = find_panels(surface, keyframes) if keyframes else []
         flatten_depths(depths, small, panels)

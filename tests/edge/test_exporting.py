@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.spatial import KDTree
 from typer.testing import CliRunner
 
 from support import readers
 from support.scans import write_journal
 from support.splats import EXACT, assert_alike, lopsided, surfels
-from support.walks import TINY, forward_walk, orbit_walk
+from support.walks import SMALL, TINY, forward_walk, orbit_walk
+from walksplat.capture.camera import Camera
 from walksplat.capture.errors import UserError
 from walksplat.edge.cli.main import app
 from walksplat.edge.exporting import export_scene
@@ -237,6 +239,23 @@ def test_a_mesh_is_cropped_scaled_and_within_its_size(scan):
     assert 10 < positions[:, 1].max() < 15 and 5 < np.abs(positions[:, 0]).max() < 10
 
 
+@pytest.mark.parametrize("radial", [-0.12, 0.15])
+def test_a_colmap_project_has_pinhole_cameras_that_agree_with_its_photos(tmp_path, radial):
+    pycolmap = pytest.importorskip("pycolmap")
+    walk = orbit_walk(9, 30, camera=replace(SMALL, radial=radial))
+    run("export", save_scan(tmp_path / "scan", walk, holdout=8), tmp_path / "my.project", "--colmap", "--scale", 2)
+    model = pycolmap.Reconstruction(str(tmp_path / "my.project/sparse/0"))
+    (camera,) = model.cameras.values()
+    model.update_point_3d_errors()
+    assert camera.model.name == "PINHOLE" and model.num_points3D() > 50 and model.compute_mean_reprojection_error() < 1
+    assert sorted(image.name for image in model.images.values()) == [f"{index:06d}.jpg" for index in range(1, 8)]
+    image = model.find_image_with_name("000003.jpg")
+    np.testing.assert_allclose(image.projection_center(), 2 * walk.poses[3][:3, 3], atol=1e-6)
+    true = replace(walk, camera=Camera(camera.width, camera.height, camera.focal_length_x)).frame(3).image
+    assert np.abs(np.array(Image.open(tmp_path / "my.project/images/000003.jpg"), float) - true).mean() < 6
+    assert np.array(Image.open(tmp_path / "my.project/masks/000003.jpg.png")).all()
+
+
 def test_a_saved_stream_is_a_splat_file_and_a_file_can_be_turned_over(tmp_path):
     scene = lopsided()
     (tmp_path / "saved.stream").write_bytes(HELLO + encode_scene(scene))
@@ -267,6 +286,10 @@ def test_a_saved_stream_is_a_splat_file_and_a_file_can_be_turned_over(tmp_path):
         ("export scan out.spz --height 0", "above 0"),
         ("export scan out.spz --height 1e30", "cannot be scaled"),
         ("export scan out.spz --height 1 --scale 2", "only one of"),
+        ("export scan scan --colmap", "new or empty folder"),
+        ("export scan out --colmap --crop subject", "takes no crop"),
+        ("export scan/scene.ply out --colmap", "needs a scan folder"),
+        ("export scan out.html --mesh", "a mesh ends in"),
         ("export scan out.spz --flip", "upright already"),
         ("export scan out.spz --max-splats 0", "1 or more"),
         ("export scan out.spz --max-mb nan", "above 0"),
