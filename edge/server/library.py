@@ -2,21 +2,23 @@
 
 import contextlib
 import os
-import re
 import secrets
 import shutil
+from collections.abc import Iterator
 from datetime import datetime
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
+from ...capture.atomic import sync
 from ...capture.errors import UserError
 from ..settings import Settings
+from ..store.access import PRIVATE_FOLDER
 from ..store.folder import RECORD, ScanFolder
 from . import limits
 from .errors import DISK_FULL, Refusal
 
-_ID = re.compile(r"[^./\x00-\x1f\ud800-\udfff][^/\x00-\x1f\ud800-\udfff]{0,62}")  # a folder's name, not hidden
+_PRIVATE_FIELDS = {"clips": {"__all__": {"source"}}}  # paths on the box
 
 
 class NoSuchScan(Refusal):
@@ -30,8 +32,17 @@ class Library:
     read_only = False
 
     def __init__(self, root: Path, scratch: Path) -> None:
-        self.scratch = scratch
+        self._scratch = scratch
         self._root = root
+
+    @property
+    def scratch(self) -> Path:
+        self._scratch.mkdir(PRIVATE_FOLDER, exist_ok=True)  # someone may have tidied it away
+        return self._scratch
+
+    @property
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.scratch).free
 
     def __contains__(self, scan_id: str) -> bool:
         path = self._path(scan_id)
@@ -46,7 +57,8 @@ class Library:
         return sorted(scans, key=lambda scan: datetime.fromisoformat(scan["created"]), reverse=True)
 
     def fields(self, scan_id: str) -> dict[str, Any]:
-        return {"id": scan_id, **self.folder(scan_id).record().model_dump(mode="json"), "read_only": self.read_only}
+        record = self.folder(scan_id).record().model_dump(mode="json", exclude=_PRIVATE_FIELDS)
+        return {"id": scan_id, **record, "read_only": self.read_only}
 
     def folder(self, scan_id: str) -> ScanFolder:
         path = self._path(scan_id)
@@ -54,15 +66,35 @@ class Library:
             raise NoSuchScan
         return ScanFolder(path)
 
+    def editable(self, scan_id: str) -> ScanFolder:
+        if self.read_only:
+            raise Refusal(HTTPStatus.FORBIDDEN, "A splat file can be viewed and exported, but not changed.")
+        return self.folder(scan_id)
+
     def source(self, scan_id: str) -> Path:
         """What to export from."""
         return self.folder(scan_id).path
 
-    def create(self, settings: Settings, name: str | None = None) -> tuple[str, ScanFolder]:
-        self.check_room()
-        now = datetime.now().astimezone()
-        scan_id = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
-        return scan_id, ScanFolder.create(self._root / scan_id, settings, name or f"Scan {now.day} {now:%b %H:%M}")
+    def check_takes_scans(self) -> None:
+        """Raises if it does not."""
+
+    def create(self, settings: Settings) -> tuple[str, ScanFolder]:
+        scan_id = _new_id()
+        return scan_id, ScanFolder.create(self._root / scan_id, settings, _dated_name())
+
+    @contextlib.contextmanager
+    def draft(self, settings: Settings, name: str | None) -> Iterator[ScanFolder]:
+        """A new scan that is out of sight, and is gone after the block unless it has been adopted."""
+        path = self.scratch / _new_id()
+        try:
+            yield ScanFolder.create(path, settings, name or _dated_name())
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+    def adopt(self, draft: ScanFolder) -> str:
+        draft.path.rename(self._root / draft.path.name)
+        sync(self._root)
+        return draft.path.name
 
     def deletable(self, scan_id: str) -> ScanFolder:
         return self.folder(scan_id)
@@ -75,14 +107,20 @@ class Library:
         shutil.rmtree(folder.path.rename(self.scratch / f"deleted-{secrets.token_hex(4)}"))
 
     def check_room(self, needed_bytes: int = 0) -> None:
-        if shutil.disk_usage(self.scratch).free < needed_bytes + limits.FREE_DISK_BYTES:
+        if self.free_bytes < needed_bytes + limits.FREE_DISK_BYTES:
             raise Refusal(HTTPStatus.INSUFFICIENT_STORAGE, DISK_FULL)
 
     def _names(self) -> list[str]:
-        return [path.name for path in self._root.iterdir()]
+        return [_id_of(path) for path in self._root.iterdir()]
 
     def _path(self, scan_id: str) -> Path | None:
-        return self._root / scan_id if _ID.fullmatch(scan_id) and not (self._root / scan_id).is_symlink() else None
+        """A visible folder directly in the data folder, and never a link."""
+        if not scan_id or scan_id.startswith(".") or {"/", "\0"} & set(scan_id):
+            return None
+        path = self._root / scan_id
+        if "\\x" in scan_id:
+            path = next((each for each in self._root.iterdir() if _id_of(each) == scan_id), path)
+        return None if os.path.islink(path) else path  # noqa: PTH114 (Path's raises on too long a name)
 
 
 class OneScan(Library):
@@ -92,13 +130,16 @@ class OneScan(Library):
 
     def __init__(self, path: Path, scratch: Path, *, vacant: bool = False) -> None:
         super().__init__(path, scratch)
-        self._vacant = vacant  # whether the first scan that arrives is to fill it
+        self._vacant = vacant  # whether the first live scan is to fill it
 
-    def create(self, settings: Settings, name: str | None = None) -> tuple[str, ScanFolder]:
+    def check_takes_scans(self) -> None:
+        raise Refusal(HTTPStatus.FORBIDDEN, "This server shows one scan. To make more, run `walksplat serve`.")
+
+    def create(self, settings: Settings) -> tuple[str, ScanFolder]:
         if not self._vacant:
-            raise Refusal(HTTPStatus.FORBIDDEN, "This server shows one scan. To make more, run `walksplat serve`.")
+            self.check_takes_scans()
         self._vacant = False
-        return self.ID, ScanFolder.create(self._root, settings, name)
+        return self.ID, ScanFolder.create(self._root, settings)
 
     def deletable(self, scan_id: str) -> ScanFolder:
         raise Refusal(HTTPStatus.FORBIDDEN, "This scan is only being viewed. Delete its folder on the box instead.")
@@ -128,3 +169,17 @@ class OneFile(OneScan):
     def source(self, scan_id: str) -> Path:
         self.folder(scan_id)
         return self._file
+
+
+def _id_of(folder: Path) -> str:
+    """Its name. Bytes that are not UTF-8 are spelled out, as JSON and addresses cannot hold them."""
+    return os.fsencode(folder.name).decode(errors="backslashreplace")
+
+
+def _new_id() -> str:
+    return f"{datetime.now().astimezone():%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+
+
+def _dated_name() -> str:
+    now = datetime.now().astimezone()
+    return f"Scan {now.day} {now:%b %H:%M}"

@@ -51,6 +51,7 @@ async def serve(
         site = Site(host, port, token or credentials.token(), credentials, own)
         async with contextlib.aclosing(Box(Library(data, scratch), setup, terminal)) as box:
             await box.warm_up()
+            await box.resume()
             async with site.serving(box):
                 await _keep_inviting(site, credentials, data)
 

@@ -5,6 +5,7 @@ import functools
 import itertools
 import random
 import threading
+from urllib.parse import urlencode
 
 from support.serving import wait_until
 from support.walks import SMALL, orbit_walk
@@ -47,13 +48,13 @@ class Phone:
         self._thread.join()
         self._loop.close()
 
-    def post(self, offer=None, scan_id=None):
-        path = f"/whip?scan={scan_id}" if scan_id else "/whip"
+    def post(self, offer=None, scan_id=None, **query):
+        path = "/whip?" + urlencode(query | ({"scan": scan_id} if scan_id else {}))
         return self._client.request("POST", path, (offer or self.offer).encode(), {"Content-Type": "application/sdp"})
 
-    def start(self, offer=None, scan_id=None):
+    def start(self, offer=None, scan_id=None, **query):
         """Returns the scan's id."""
-        reply = self.post(offer, scan_id)
+        reply = self.post(offer, scan_id, **query)
         assert reply.status == 201, reply.body
         self.answer, self.id = reply.body.decode(), reply.headers["Location"].removeprefix("/whip/")
         self._call(self.outgoing.play(self.answer, self._frames))

@@ -16,6 +16,7 @@ import urllib.request
 from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
+from urllib.parse import quote
 
 from walksplat.edge.server.access.credentials import Credentials
 from walksplat.export.stream.decoder import StreamDecoder
@@ -90,6 +91,10 @@ class Client:
     def scan(self, scan_id):
         return self.request("GET", f"/api/scans/{scan_id}").json()
 
+    def delete_all(self):
+        for scan in self.scans():
+            assert self.request("DELETE", f"/api/scans/{quote(scan['id'], safe='')}").status == 204
+
     def wait_for(self, scan_id, condition):
         return wait_until(lambda: condition(scan := self.scan(scan_id)) and scan)
 
@@ -99,13 +104,13 @@ class Client:
         assert scan["state"] == state, scan
         return scan
 
-    def post_files(self, files):
+    def post_files(self, files, path="/api/uploads"):
         """`files` is a list of (name, bytes)."""
         boundary = "a-boundary-that-no-test-file-holds"
         part = '--{}\r\nContent-Disposition: form-data; name="files"; filename="{}"\r\n\r\n'
         body = b"".join(part.format(boundary, name).encode() + content + b"\r\n" for name, content in files)
         headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
-        return self.request("POST", "/api/uploads", body + f"--{boundary}--\r\n".encode(), headers)
+        return self.request("POST", path, body + f"--{boundary}--\r\n".encode(), headers)
 
     def upload(self, video):
         reply = self.post_files([(video.name, video.read_bytes())])
@@ -159,7 +164,7 @@ class Server(Client):
         return self.process.wait(PATIENCE_SECONDS)
 
     def worker_pid(self):
-        (pid,) = (pid for pid in children(self.process.pid) if b"reconstruction" in _proc(pid, "cmdline"))
+        (pid,) = (pid for pid in children(self.process.pid) if b"process:work" in _proc(pid, "cmdline"))
         return pid
 
 

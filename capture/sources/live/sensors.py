@@ -3,21 +3,20 @@
 import math
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import BaseModel, Field, StrictBool, TypeAdapter, ValidationError
 
-from ...arrays import Floats
+from .encoded import Vector
 
 MAX_MESSAGE_LENGTH = 1024
 _GRAVITY_LIFETIME_SECONDS = 0.5
 _MIN_GRAVITY_LENGTH = 1e-3
 
-_Component = Annotated[float, Field(strict=True, ge=-1e3, le=1e3)]
+Component = Annotated[float, Field(strict=True, ge=-1e3, le=1e3)]
 
 
 class _GravityMessage(BaseModel):
     type: Literal["gravity"]
-    up: tuple[_Component, _Component, _Component]
+    up: tuple[Component, Component, Component]
 
 
 class _VisibilityMessage(BaseModel):
@@ -28,10 +27,16 @@ class _VisibilityMessage(BaseModel):
 _MESSAGE: TypeAdapter[_GravityMessage | _VisibilityMessage] = TypeAdapter(_GravityMessage | _VisibilityMessage)
 
 
+def unit(up: Vector) -> Vector | None:
+    """None if it is too short to have a direction."""
+    length = math.hypot(*up)
+    return (up[0] / length, up[1] / length, up[2] / length) if length >= _MIN_GRAVITY_LENGTH else None
+
+
 class Sensors:
     def __init__(self) -> None:
         self.hidden = False  # a page in the background sends black or frozen pictures
-        self._up: Floats | None = None
+        self._up: Vector | None = None
         self._up_at = -math.inf
 
     def read(self, text: str | bytes, now: float) -> None:
@@ -44,9 +49,9 @@ class Sensors:
             return
         if isinstance(message, _VisibilityMessage):
             self.hidden = message.hidden
-        elif (length := math.hypot(*message.up)) >= _MIN_GRAVITY_LENGTH:
-            self._up, self._up_at = np.array(message.up) / length, now
+        elif up := unit(message.up):
+            self._up, self._up_at = up, now
 
-    def up(self, now: float) -> Floats | None:
+    def up(self, now: float) -> Vector | None:
         """The unit vector against gravity in the picture's axes, while the reading is fresh."""
         return self._up if now - self._up_at <= _GRAVITY_LIFETIME_SECONDS else None

@@ -5,19 +5,20 @@ import contextlib
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 from aiortc import RTCDataChannel, RTCRtpReceiver, RTCSessionDescription
 from aiortc.mediastreams import MediaStreamError
-from av import VideoFrame
 
-from ...arrays import Floats
 from ...errors import UserError
+from .encoded import Encoded
 from .peer import describe, new_peer
 from .sdp import MalformedOffer, checked_offer, with_bitrate
 from .sensors import Sensors
 
 _DRAIN_SECONDS = 0.1
+_KEYFRAME_PAUSE_SECONDS = 0.5
+_BROWSER_LONG_SIDE = 1280  # what the app asks the camera for
 _TRANSPORT_LINE = re.compile(r"^a=(?:ice-ufrag|ice-pwd|fingerprint|setup):.*\n", re.MULTILINE)
 
 
@@ -34,24 +35,16 @@ def _with_shared_transport(offer: str) -> str:
     return "".join([session, first, *others])
 
 
-@dataclass(frozen=True)
-class Arrival:
-    """A decoded picture. It is converted later, and only if there is time to track it."""
-
-    picture: VideoFrame
-    up: Floats | None
-
-
 class Link:
     """One WebRTC connection that receives video."""
 
     def __init__(self) -> None:
-        self.oversized = False  # its pictures were too large to decode
-        self.may_start_small = False  # its sender fits the picture's size to the network
+        self.least_side = 0  # of a sender that fits the picture's size to the network
         self.sensors = Sensors()
         self._peer = new_peer()
         self._video = self._peer.addTransceiver("video", direction="recvonly")
         self._reading: asyncio.Task[None] | None = None
+        self._asked_at = -_KEYFRAME_PAUSE_SECONDS
         self._peer.on("datachannel", self._listen)
         # H.264 first: only it carries the colour tags, without which reds and greens shift.
         codecs = RTCRtpReceiver.getCapabilities("video")
@@ -65,7 +58,8 @@ class Link:
     async def answer(self, offer: str, addresses: list[str], bits_per_second: float) -> str:
         """Answers with candidates at these addresses of ours. The sender must reach one of them."""
         offer = _with_shared_transport(checked_offer(offer))
-        self.may_start_small = " transport-cc" in offer  # browsers offer it; senders of a file do not
+        if " transport-cc" in offer:  # browsers offer it; senders of a file do not
+            self.least_side = _BROWSER_LONG_SIDE
         try:
             await self._peer.setRemoteDescription(RTCSessionDescription(offer, "offer"))
             answer = await describe(self._peer, addresses)
@@ -75,28 +69,33 @@ class Link:
             raise UserError("The offer has no video format that the box reads. Send H.264 or VP8.")
         return with_mux_only(with_bitrate(answer, bits_per_second))
 
-    def deliver_to(self, receive: Callable[[Arrival], None]) -> None:
+    def deliver_to(self, receive: Callable[[Encoded], None]) -> None:
         self._reading = asyncio.create_task(self._read(receive))
 
     def stop_delivering(self) -> None:
         if self._reading:
             self._reading.cancel()
 
+    async def ask_for_keyframe(self) -> None:
+        if self.connected and time.monotonic() > self._asked_at + _KEYFRAME_PAUSE_SECONDS:
+            self._asked_at = time.monotonic()
+            for source in self._video.receiver.getSynchronizationSources():
+                await self._video.receiver._send_rtcp_pli(source.source)  # aiortc has no public way
+
     async def close(self) -> None:
-        """Returns once every picture that had arrived is delivered."""
+        """Returns once every frame that had arrived is delivered."""
         await self._peer.close()
         if self._reading:  # it ends by itself, unless the video never started
             await asyncio.wait([self._reading], timeout=_DRAIN_SECONDS)
             self._reading.cancel()
 
-    async def _read(self, receive: Callable[[Arrival], None]) -> None:
+    async def _read(self, receive: Callable[[Encoded], None]) -> None:
         with contextlib.suppress(MediaStreamError):
             while True:
-                picture = await self._video.receiver.track.recv()
-                if not isinstance(picture, VideoFrame):
-                    self.oversized = True
-                elif not self.sensors.hidden:
-                    receive(Arrival(picture, self.sensors.up(time.monotonic())))
+                frame: object = await self._video.receiver.track.recv()
+                assert isinstance(frame, Encoded)
+                up = self.sensors.up(time.monotonic())
+                receive(replace(frame, up=up, hidden=self.sensors.hidden, least_side=self.least_side))
 
     def _listen(self, channel: RTCDataChannel) -> None:
         if channel.label == "phone":

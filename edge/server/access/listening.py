@@ -17,6 +17,7 @@ from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from ....capture.errors import UserError
+from .. import limits
 from ..box import Box
 from ..routes.app import Gate, make_app
 from .credentials import Credentials, load_certificate, port_identity, proof
@@ -81,7 +82,13 @@ class Site:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
         app = make_app(box, self._gate, self._media_addresses)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=_LAST_WRITES_SECONDS, auto_decompress=False)
+        runner = web.AppRunner(
+            app,
+            access_log=None,
+            shutdown_timeout=_LAST_WRITES_SECONDS,
+            auto_decompress=False,
+            keepalive_timeout=limits.IDLE_SECONDS,
+        )
         await runner.setup()
         try:
             await web.SockSite(runner, self._socket, ssl_context=self._tls).start()

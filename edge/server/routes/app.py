@@ -11,7 +11,6 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ....capture.errors import UserError
-from .. import limits
 from ..access.credentials import PROOF_HEADER
 from ..box import Box
 from ..errors import DISK_FULL, Refusal, describe
@@ -64,7 +63,7 @@ class Gate:
 
 
 def make_app(box: Box, gate: Gate, media_addresses: Callable[[str], list[str]]) -> web.Application:
-    app = web.Application(middlewares=[gate.check, _errors_as_json], client_max_size=limits.OFFER_BYTES)
+    app = web.Application(middlewares=[gate.check, _errors_as_json])
     for routes in (WhipRoutes(box, media_addresses), ScanRoutes(box), UploadRoutes(box), DownloadRoutes(box)):
         app.add_routes(routes.table())
     app.router.add_get("/", _static_file, name="page")

@@ -14,7 +14,7 @@ from urllib.parse import quote
 from aiohttp import web
 
 from ....capture.errors import UserError
-from ....export.options import MEDIA_TYPES, MESH_SUFFIXES, Crop, ExportOptions
+from ....export.options import MEDIA_TYPES, Crop, ExportOptions
 from ...store.folder import ScanFolder
 from .. import limits
 from ..box import Box
@@ -22,6 +22,7 @@ from ..errors import Refusal
 from .queries import parse_query
 
 _SAVED_SUFFIXES = (".ply", ".spz")
+_KINDS = {".glb": (None, "mesh"), ".usdz": (None, "mesh"), ".zip": ("website", "OBJ")}  # without `mesh`, and with
 _NOT_IN_FILE_NAMES = re.compile(r'[\\/:*?"<>|\x00-\x1f\x7f-\x9f]+')
 _NAME_BYTES = 200  # file systems take 255
 
@@ -97,13 +98,11 @@ class DownloadRoutes:
 
 def file_name(scan_name: str, suffix: str, options: ExportOptions) -> str:
     """Files of one scan that differ in kind get different names."""
-    if suffix == ".zip":
-        kind = "OBJ" if options.mesh else "website"
-    else:
-        kind = "mesh" if options.mesh and suffix in MESH_SUFFIXES else None
+    plain, meshed = _KINDS.get(suffix, (None, None))
     part = "subject" if options.crop is Crop.SUBJECT else "cropped" if options.box or options.crop is Crop.BOX else None
     stem = _NOT_IN_FILE_NAMES.sub("-", scan_name).strip(". ").encode()[:_NAME_BYTES].decode(errors="ignore")
-    return " ".join(filter(None, [stem or "scan", part, options.preset and "light", kind])) + suffix
+    words = stem or "scan", part, options.preset and "light", meshed if options.mesh else plain
+    return " ".join(filter(None, words)) + suffix
 
 
 def _open_saved(folder: ScanFolder, path: Path) -> BinaryIO | None:

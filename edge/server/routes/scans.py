@@ -1,4 +1,4 @@
-"""The library over HTTP: scans, their streams and their files."""
+"""The library over HTTP: scans, the work on them, their streams and their pictures."""
 
 import asyncio
 import json
@@ -14,6 +14,7 @@ from .. import limits
 from ..box import Box
 from ..errors import Refusal
 from ..jobs.audience import Write, replay
+from .queries import read_body
 
 _EDITABLE = {"name", "scale", "crop", "view"}
 
@@ -24,15 +25,19 @@ class ScanRoutes:
         self._viewers = 0
 
     def table(self) -> list[web.RouteDef]:
+        scan = "/api/scans/{id:[^/]+}"
         return [
             web.get("/api/scans", self._list),
-            web.get("/api/scans/{id}", self._show),
-            web.patch("/api/scans/{id}", self._change),
-            web.delete("/api/scans/{id}", self._delete),
-            web.post("/api/scans/{id}/refine", self._refine),
-            web.get("/api/scans/{id}/stream", self._stream, allow_head=False),
-            web.get("/api/scans/{id}/thumbnail.jpg", self._thumbnail),
-            web.get("/api/scans/{id}/keyframes/{index:[0-9]{1,9}}.jpg", self._keyframe),
+            web.get(scan, self._show),
+            web.patch(scan, self._change),
+            web.delete(scan, self._delete),
+            web.post(f"{scan}/refine", self._refine),
+            web.delete(f"{scan}/refine", self._cancel),
+            web.get(f"{scan}/disk", self._disk_use),
+            web.delete(f"{scan}/footage", self._drop_footage),
+            web.get(f"{scan}/stream", self._stream, allow_head=False),
+            web.get(f"{scan}/thumbnail.jpg", self._thumbnail),
+            web.get(scan + "/keyframes/{index:[0-9]{1,9}}.jpg", self._keyframe),
         ]
 
     async def _list(self, request: web.Request) -> web.Response:
@@ -42,13 +47,13 @@ class ScanRoutes:
         return web.json_response(await self._box.describe(request.match_info["id"]))
 
     async def _change(self, request: web.Request) -> web.Response:
-        folder = self._editable(request)
+        folder = self._box.library.editable(request.match_info["id"])
         try:
-            fields = json.loads(await request.read())
+            fields = json.loads(await read_body(request, "A change", limits.OFFER_BYTES))
         except (ValueError, RecursionError):
             fields = None
         if not isinstance(fields, dict) or not fields.keys() <= _EDITABLE:
-            raise Refusal(HTTPStatus.BAD_REQUEST, "Send a JSON object with any of name, scale and crop.")
+            raise Refusal(HTTPStatus.BAD_REQUEST, "Send a JSON object with any of name, scale, crop and view.")
         await asyncio.to_thread(folder.update, **fields)
         return await self._show(request)
 
@@ -57,9 +62,20 @@ class ScanRoutes:
         return web.Response(status=HTTPStatus.NO_CONTENT)
 
     async def _refine(self, request: web.Request) -> web.Response:
-        self._editable(request)
         await self._box.start_refining(request.match_info["id"])
         return web.json_response({"id": request.match_info["id"]}, status=HTTPStatus.ACCEPTED)
+
+    async def _cancel(self, request: web.Request) -> web.Response:
+        await self._box.cancel(request.match_info["id"])
+        return web.Response(status=HTTPStatus.NO_CONTENT)
+
+    async def _disk_use(self, request: web.Request) -> web.Response:
+        use = await asyncio.to_thread(self._folder(request).disk_use)
+        return web.json_response({"total": use.total, "footage": use.footage, "free": self._box.library.free_bytes})
+
+    async def _drop_footage(self, request: web.Request) -> web.Response:
+        await self._box.drop_footage(request.match_info["id"])
+        return web.Response(status=HTTPStatus.NO_CONTENT)
 
     async def _stream(self, request: web.Request) -> web.StreamResponse:
         if self._viewers >= limits.VIEWERS:
@@ -84,11 +100,6 @@ class ScanRoutes:
 
     def _folder(self, request: web.Request) -> ScanFolder:
         return self._box.library.folder(request.match_info["id"])
-
-    def _editable(self, request: web.Request) -> ScanFolder:
-        if self._box.library.read_only:
-            raise Refusal(HTTPStatus.FORBIDDEN, "A splat file can be viewed and exported, but not changed.")
-        return self._folder(request)
 
 
 async def _streamed(request: web.Request, serve: Callable[[Write], Awaitable[None]]) -> web.StreamResponse:

@@ -5,6 +5,7 @@ Not multiprocessing's Process: that shares the terminal's Ctrl-C, imports the co
 
 import asyncio
 import contextlib
+import math
 import os
 import pkgutil
 import signal
@@ -16,6 +17,7 @@ from multiprocessing.connection import Connection, Pipe
 
 from ....capture.errors import UserError
 from ...logs import logger, show_log
+from .. import limits
 
 # glibc gives each scan's new threads heaps of their own, up to eight for each core, and each keeps some megabytes.
 _FEW_HEAPS = {"MALLOC_ARENA_MAX": "4"}
@@ -57,9 +59,19 @@ class Child(Channel):
                 env=_FEW_HEAPS | dict(os.environ),
             )
         super().__init__(ours)
+        self._hung = False
 
     def signal(self, number: int) -> None:
         self._process.send_signal(number)
+
+    async def awaited(self, receiving: "asyncio.Task[object | None]", patience: float = math.inf) -> object | None:
+        """What `receive` gives. A child that someone has stopped is woken, and one that stays silent is killed."""
+        silence = 0.0
+        while not (await asyncio.wait([receiving], timeout=limits.WAKING_SECONDS))[0]:
+            silence += limits.WAKING_SECONDS
+            self._hung = silence >= patience
+            self.signal(signal.SIGKILL if self._hung else signal.SIGCONT)
+        return receiving.result()
 
     async def end(self) -> str:
         """Kills it if it still runs, and says how it ended."""
@@ -67,6 +79,8 @@ class Child(Channel):
         status = await asyncio.to_thread(self._process.wait)
         assert self._process.stdin
         self._process.stdin.close()
+        if self._hung:
+            return "it hung, and was ended"
         return f"signal {-status}, {signal.strsignal(-status)}" if status < 0 else f"exit status {status}"
 
 
@@ -74,8 +88,8 @@ async def call(function: str, *arguments: object) -> None:
     """Calls "module:name" in a process of its own, at a low priority, and raises what went wrong there."""
     child = Child(f"{__name__}:answer_call")
     try:
-        child.send((function, arguments))
-        problem = await asyncio.to_thread(child.receive)
+        await asyncio.to_thread(child.send, (function, arguments))
+        problem = await child.awaited(asyncio.create_task(asyncio.to_thread(child.receive)), limits.HUNG_SECONDS)
     finally:
         ending = await child.end()
     if problem is None:

@@ -1,11 +1,13 @@
 """The server's handle on the process that reconstructs. That process is warmed up once, and serves scan after scan."""
 
 import asyncio
+import math
 import signal
 from collections.abc import AsyncIterator
 
 from ....capture.errors import UserError
 from ...events import Listener, Notice, Preparing
+from .. import limits
 from .child import Child
 from .messages import Ended, Ready, Setup, Task
 
@@ -31,7 +33,7 @@ class Worker:
             self._child = Child(f"{__package__}.process:work")
             self._child.send(self._setup)
             self._listen()
-            while not isinstance(message := await self._receive(), Ready):
+            while not isinstance(message := await self._receive(math.inf), Ready):  # compiling can take an hour
                 if isinstance(message, Preparing | Notice):
                     listener(message)
                 else:
@@ -65,6 +67,7 @@ class Worker:
         """Makes it save what there is of the task that it has begun."""
         if self._child:
             self._child.signal(signal.SIGUSR1)
+            self._child.signal(signal.SIGCONT)
 
     def kill(self) -> None:
         if self._child:
@@ -79,8 +82,10 @@ class Worker:
         assert self._child
         self._next = asyncio.create_task(asyncio.to_thread(self._child.receive))
 
-    async def _receive(self) -> object | None:
-        message = await self._next if self._next else None
+    async def _receive(self, patience: float | None = None) -> object | None:
+        if not (self._child and self._next):
+            return None
+        message = await self._child.awaited(self._next, patience or limits.HUNG_SECONDS)
         if message is not None and self._child:
             self._listen()
         return message

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from ...settings import Settings
+from ...store.record import Clip
 from .. import limits
 
 
@@ -27,20 +28,17 @@ class Ready:
 @dataclass(frozen=True)
 class Live:
     folder: Path
-
-
-@dataclass(frozen=True)
-class Upload:
-    folder: Path
-    source: Path  # a video, or a folder of photos
+    clip: Clip  # that the frames are being recorded in
 
 
 @dataclass(frozen=True)
 class Refine:
+    """Works through the footage that the scan holds."""
+
     folder: Path
 
 
-Task: TypeAlias = Live | Upload | Refine
+Task: TypeAlias = Live | Refine
 
 
 @dataclass(frozen=True)
@@ -56,3 +54,4 @@ class NoMoreFrames:
 @dataclass(frozen=True)
 class Ended:
     problem: str | None = None
+    stopped: bool = False  # by a signal, before it was done

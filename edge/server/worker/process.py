@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from ....capture.errors import UserError
 from ....capture.frame import Frame
-from ....capture.sources.files.inputs import open_input
+from ...output import never_block
 from ...scanning.live import Scanner
 from ...scanning.refining import refine
 from ...scanning.resources import Resources, prepare
@@ -22,11 +22,12 @@ from ..errors import describe
 from ..jobs.scene_stream import scene_stream
 from ..jobs.stream_cache import cache_stream, scene_time
 from .child import Channel
-from .messages import Began, Ended, Live, NoMoreFrames, Ready, Refine, Setup, Task, Upload
+from .messages import Began, Ended, Live, NoMoreFrames, Ready, Refine, Setup, Task
 from .reporting import Reporter
 
 
 def work(server: Channel) -> None:
+    never_block()
     setup = server.receive()
     if not isinstance(setup, Setup):
         return
@@ -51,9 +52,9 @@ class _Reconstructor:
         signal.signal(signal.SIGTERM, self._on_signal)
         self._server.send(Ready(self._resources.max_size))
         while not self._terminated and (message := self._server.receive()) is not None:
-            if isinstance(message, Live | Upload | Refine):  # anything else is left over from a scan that failed
+            if isinstance(message, Live | Refine):  # anything else is left over from a scan that failed
                 self._stop = threading.Event()
-                self._server.send(Ended(self._attempt(message, self._stop)))
+                self._server.send(self._attempt(message, self._stop))
                 self._stop = None
                 _release_memory()
 
@@ -64,20 +65,21 @@ class _Reconstructor:
         elif self._terminated:
             sys.exit()
 
-    def _attempt(self, task: Task, stop: threading.Event) -> str | None:
-        """Does the task, sends the scene as it was saved, and returns what went wrong."""
+    def _attempt(self, task: Task, stop: threading.Event) -> Ended:
+        """Does the task, and sends the scene as it was saved."""
         try:
-            with Reporter(self._server, self._preview_bitrate) as reporter:
+            with Reporter(self._server, self._preview_bitrate, isinstance(task, Live)) as reporter:
                 self._server.send(Began())
                 self._do(task, reporter, stop)
+            stopped = stop.is_set()
             self._show_saved(ScanFolder(task.folder))
         except Exception as error:  # one scan's trouble must not cost the next one its warm worker
             if not isinstance(error, UserError | OSError):
-                with contextlib.suppress(OSError):
-                    traceback.print_exc()
-            problem = describe(error)
-            return problem.replace(f"{task.source.parent}/", "") if isinstance(task, Upload) else problem
-        return None
+                traceback.print_exc()
+            with contextlib.suppress(Exception):  # a scene that it had before is still there
+                self._show_saved(ScanFolder(task.folder))
+            return Ended(describe(error).replace(f"{task.folder}/", ""), stop.is_set())
+        return Ended(None, stopped)
 
     def _show_saved(self, folder: ScanFolder) -> None:
         saved_at, messages = scene_time(folder), scene_stream(folder.path)
@@ -88,17 +90,15 @@ class _Reconstructor:
     def _do(self, task: Task, reporter: Reporter, stop: threading.Event) -> None:
         folder = ScanFolder.open(task.folder)
         match task:
-            case Live():
-                with Scanner(folder, self._resources, reporter, live=True, previews=True, stop=stop) as scanner:
+            case Live(clip=clip):
+                with Scanner(
+                    folder, self._resources, reporter, live=True, previews=True, stop=stop, clip=clip.number
+                ) as scanner:
                     for frame in self._incoming(stop):
                         scanner.add(frame)
                     scanner.finish()
-            case Upload():
-                reporter.expected_frames = open_input(task.source, self._resources.max_size).count
-                folder.footage.keep(task.source)
-                refine(folder, self._resources, reporter, previews=True, stop=stop, max_frames=limits.UPLOAD_FRAMES)
             case Refine():
-                refine(folder, self._resources, reporter, previews=True, stop=stop)
+                refine(folder, self._resources, reporter, previews=True, stop=stop, max_frames=limits.UPLOAD_FRAMES)
 
     def _incoming(self, stop: threading.Event) -> Iterator[Frame]:
         while isinstance(message := self._server.receive(), Frame) and not stop.is_set():

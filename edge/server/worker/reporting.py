@@ -9,17 +9,20 @@ from ....export.stream.encoder import StreamEncoder
 from ....export.stream.wire import camera_fields, pose_fields, status_message
 from ...events import Event, Finishing, Preview, Tracking
 from .child import Channel
+from .coverage import coverage
 
 _CATCH_UP_SECONDS = 0.5  # without a new preview, what the bitrate held back of the last one is sent this often
-_UPLOAD_TRACKING_SHARE = 0.5  # of an upload's progress bar
+_TRACKING_SHARE = 0.5  # of the progress bar, for stored footage
 
 
 class Reporter:
     """A Listener. Previews are encoded on a thread of its own, so that the fitter never waits for that."""
 
-    def __init__(self, server: Channel, bitrate: float) -> None:
-        self.expected_frames: int | None = None  # of an upload
+    def __init__(self, server: Channel, bitrate: float, live: bool) -> None:
         self._server = server
+        self._tracks_footage = False  # whose length is known
+        self._surveyed = 0  # keyframes
+        self._live = live
         self._encoder = StreamEncoder(bitrate)
         self._preview: Preview | None = None
         self._viewpoint: Pose | None = None
@@ -55,18 +58,20 @@ class Reporter:
             posed=event.posed,
             keyframes=event.keyframes,
             splats=event.splats,
+            segments=event.segments,
+            apart=event.apart,
             advice=event.advice,
             last_keyframe=event.last_keyframe,
             camera=camera_fields(event.camera),
             pose=None if event.world_from_camera is None else pose_fields(event.world_from_camera),
         )
-        if self.expected_frames:
-            tracked = min(1.0, event.frames / self.expected_frames)
-            status += status_message(fraction=round(_UPLOAD_TRACKING_SHARE * tracked, 3))
+        if event.expected:
+            self._tracks_footage, tracked = True, min(1.0, event.frames / event.expected)
+            status += status_message(fraction=round(_TRACKING_SHARE * tracked, 3))
         return status
 
     def _finishing_status(self, event: Finishing) -> bytes:
-        start = _UPLOAD_TRACKING_SHARE if self.expected_frames else 0.0
+        start = _TRACKING_SHARE if self._tracks_footage else 0.0
         return status_message(
             fraction=round(start + (1 - start) * event.fraction, 3),
             seconds_left=event.seconds_left and round(event.seconds_left),
@@ -88,3 +93,7 @@ class Reporter:
                 caught_up = not messages
                 if messages:
                     self._server.send(messages + status_message(previewed=len(seen.path)))
+                if self._live and self._viewpoint is not None and len(seen.path) != self._surveyed:
+                    self._surveyed = len(seen.path)
+                    covered = coverage(seen.path, seen.camera, seen.gaussians.means, seen.up)
+                    self._server.send(status_message(coverage=covered))

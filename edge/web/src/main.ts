@@ -1,6 +1,6 @@
 /** Shows the screen that the address names. A screen tidies up when its signal aborts. */
 
-import { remember } from "./memory.ts";
+import { offerToken } from "./box/token.ts";
 import { reopen } from "./routes.ts";
 import { showLibrary } from "./screens/library.ts";
 import { showSignIn } from "./screens/signin.ts";
@@ -27,7 +27,7 @@ function readAddress(): URLSearchParams {
   const token = address.get("token");
   if (token !== null) {
     // Out of the address bar, it stays out of screenshots and shared links.
-    remember("token", token);
+    offerToken(token);
     address.delete("token");
     history.replaceState(null, "", `#${address}`.replaceAll("+", "%20"));
   }
@@ -37,12 +37,12 @@ function readAddress(): URLSearchParams {
 async function route(): Promise<void> {
   const signal = nextScreen();
   const address = readAddress();
-  const [viewed, captured] = [address.get("scan"), address.get("capture")];
+  const [viewed, captured, added] = ["scan", "capture", "add"].map((key) => address.get(key));
+  const wish = added ? { add: added } : captured ? { scan: captured } : {};
   try {
-    if (!viewed && captured === null) return showLibrary(main, signal);
+    if (!viewed && !added && captured === null) return showLibrary(main, signal);
     const [{ showCapture }, { showViewer }] = await heavyScreens;
-    if (!signal.aborted)
-      await (viewed ? showViewer(main, viewed, signal) : showCapture(main, captured || null, signal));
+    if (!signal.aborted) await (viewed ? showViewer(main, viewed, signal) : showCapture(main, wish, signal));
   } catch (error) {
     if (signal.aborted) return;
     nextScreen();
@@ -51,6 +51,7 @@ async function route(): Promise<void> {
   }
 }
 
+history.scrollRestoration = "manual"; // the library keeps its own place, as its cards come too late for the browser
 addEventListener("hashchange", route);
 addEventListener("unauthorized", () => {
   if (document.querySelector(".sign-in")) return;

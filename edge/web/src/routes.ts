@@ -11,6 +11,16 @@ export function captureOf(id: string): string {
   return `#capture=${encodeURIComponent(id)}`;
 }
 
+export function additionTo(id: string): string {
+  return `#add=${encodeURIComponent(id)}`;
+}
+
+/** Opens that screen anew, even if it is showing. */
+export function goAfresh(address: string): void {
+  if (location.hash === address) reopen();
+  else go(address);
+}
+
 export function go(address: string): void {
   location.hash = address;
 }

@@ -31,8 +31,7 @@ def server(_shared_server):
     """Idle, with an empty library. No test may make it log a traceback or its token."""
     logged = len(_shared_server.log)
     yield _shared_server
-    for scan in _shared_server.scans():
-        assert _shared_server.request("DELETE", f"/api/scans/{scan['id']}").status == 204
+    _shared_server.delete_all()
     assert "Traceback" not in _shared_server.log[logged:]
     assert _shared_server.token not in _shared_server.log
     assert not list((_shared_server.data / ".scratch").iterdir())

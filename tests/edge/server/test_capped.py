@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 import resource
+import shutil
 import socket
 import struct
 import sys
@@ -114,27 +115,44 @@ def video_of(side, pictures):
     return file.getvalue()
 
 
+def why_not(server, files):
+    """Whether they are refused at once, or when their turn comes."""
+    reply = server.post_files(files)
+    if reply.status == 422:
+        return reply.json()["error"]
+    scan = server.wait_for_state(reply.json()["id"], "failed")
+    return " ".join([scan["problem"], *scan["warnings"]])
+
+
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])
-def test_the_worker_refuses_oversized_photos(capped, kind):
-    reply = capped.post_files([(f"{name}.{kind}", photo_that_claims(30_000, kind)) for name in "ab"])
-    assert "megapixels" in capped.wait_for_state(reply.json()["id"], "failed")["problem"]
+def test_oversized_photos_are_refused(capped, kind):
+    assert "megapixels" in why_not(capped, [(f"{name}.{kind}", photo_that_claims(30_000, kind)) for name in "ab"])
 
 
-def test_the_worker_decodes_no_oversized_frame_whatever_the_header_says(capped):
+def test_no_oversized_frame_is_decoded_whatever_the_header_says(capped):
     def failed(side, *pictures):
-        return capped.wait_for_state(capped.post_files([("a.mkv", video_of(side, pictures))]).json()["id"], "failed")
+        return why_not(capped, [("a.mkv", video_of(side, pictures))])
 
     small, huge = photo_that_claims(64, "JPEG"), photo_that_claims(16_000, "JPEG")
     for side in (16_000, 64):
-        assert re.search("megapixels|no frame that can be decoded", failed(side, huge)["problem"])
-    assert "1 of its frames could not be decoded" in failed(64, *[small] * 30, huge)["warnings"][0]
+        assert re.search("megapixels|no frame that can be decoded", failed(side, huge))
+    assert "1 of its frames could not be decoded" in failed(64, *[small] * 30, huge)
 
 
-def test_scans_at_once_are_limited(capped):
+def test_scans_at_once_are_limited_and_each_knows_its_place(capped, finished_scan):
+    waiting = [
+        shutil.copytree(finished_scan, capped.data / str(place)).name for place in range(limits.WAITING_JOBS + 1)
+    ]
     with Phone(capped) as phone:
         assert [phone.post().status for _ in range(2)] == [201, 503]
-        statuses = [capped.post_files([("a.mp4", b"x")]).status for _ in range(limits.WAITING_JOBS + 1)]
-    assert statuses == [201] * limits.WAITING_JOBS + [503]
+        statuses = [capped.request("POST", f"/api/scans/{scan_id}/refine").status for scan_id in waiting]
+        assert statuses == [202] * limits.WAITING_JOBS + [503]
+        assert capped.post_files([("a.mp4", b"x")]).status == 503
+        for cancelled in range(limits.WAITING_JOBS):
+            places = [capped.scan(scan_id)["progress"]["ahead"] for scan_id in waiting[cancelled:-1]]
+            assert places == list(range(1, limits.WAITING_JOBS + 1 - cancelled))
+            assert capped.request("DELETE", f"/api/scans/{waiting[cancelled]}/refine").status == 204
+    assert {(capped.scan(scan_id)["state"], capped.scan(scan_id)["problem"]) for scan_id in waiting} == {("done", None)}
 
 
 def test_viewers_are_limited_and_one_that_leaves_frees_its_place(capped):

@@ -1,15 +1,14 @@
 """The limits that would take too long, or too much disk, to reach as they stand."""
 
 import asyncio
+import signal
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import aiohttp
 import pytest
-from av import VideoFrame
 
-from support.media import blotches
-from walksplat.capture.sources.conform import Conformer
-from walksplat.capture.sources.live.webrtc import Arrival
+from walksplat.capture.sources.live.encoded import Encoded
 from walksplat.edge.client.connection import connect
 from walksplat.edge.server import limits
 from walksplat.edge.server.access.listening import Site
@@ -17,6 +16,7 @@ from walksplat.edge.server.box import Box
 from walksplat.edge.server.errors import describe
 from walksplat.edge.server.jobs.phone import Phone
 from walksplat.edge.server.library import Library
+from walksplat.edge.server.worker.child import call
 from walksplat.edge.server.worker.messages import Setup
 from walksplat.edge.settings import Settings
 
@@ -48,40 +48,43 @@ def test_an_upload_of_undeclared_length_is_refused_and_leaves_nothing(tmp_path, 
     assert list(tmp_path.iterdir()) == []
 
 
-def phone_after(stamps):
-    """A phone that has sent frames at these times, by its own clock."""
-    receivers = []
-    phone = Phone(SimpleNamespace(deliver_to=receivers.append, oversized=False))
-    for seconds in stamps:
-        receivers[0](Arrival(SimpleNamespace(time=seconds), None))
-    return phone
+def test_a_scan_ends_at_its_limit_and_when_its_recording_fails(tmp_path, monkeypatch):
+    async def reason(footage):
+        receivers = []
+        link = SimpleNamespace(deliver_to=receivers.append, close=lambda: asyncio.sleep(0))
+        phone = Phone(link, None, footage)
+        receivers[0](Encoded("h264", b"frame", 0, hidden=True))
+        await phone.end()
+        return phone.reason_to_end()
 
-
-def test_a_scan_ends_at_its_limit(monkeypatch):
-    phone = phone_after([0])
-    assert phone.reason_to_end() is None
+    assert asyncio.run(reason(tmp_path)) is None
+    assert "could not read or write" in asyncio.run(reason(tmp_path / "gone"))
     monkeypatch.setattr(limits, "SCAN_SECONDS", 0)
-    assert "reached the limit" in phone.reason_to_end()
+    (tmp_path / "other").mkdir()
+    assert "reached the limit" in asyncio.run(reason(tmp_path / "other"))
 
 
-def test_a_box_that_drops_most_frames_says_so():
-    phone = phone_after(index / 30 for index in range(300))
-    assert phone.too_fast_for(100) is None
-    assert "only 30 of 300 frames" in phone.too_fast_for(30)
+def test_a_child_that_was_stopped_is_woken_and_one_that_hangs_is_ended(monkeypatch):
+    monkeypatch.setattr(limits, "WAKING_SECONDS", 0.1)
+    asyncio.run(call("signal:raise_signal", signal.SIGSTOP))
+    monkeypatch.setattr(limits, "HUNG_SECONDS", 0.3)
+    with pytest.raises(ChildProcessError, match="hung"):
+        asyncio.run(call("time:sleep", 600))
 
 
-@pytest.mark.parametrize(
-    ("browser", "long_side", "shape"),
-    [(True, 640, (360, 640, 3)), (True, 1920, (720, 1280, 3)), (False, 640, (180, 320, 3))],
-)
-def test_a_browser_that_starts_small_does_not_keep_the_scan_small(browser, long_side, shape):
-    receivers, conformer = [], Conformer(long_side)
-    phone = Phone(SimpleNamespace(deliver_to=receivers.append, may_start_small=browser))
-    frames = phone.frames(long_side)
-    for size in [(320, 180), (1280, 720)]:
-        receivers[0](Arrival(VideoFrame.from_ndarray(blotches(*size), "rgb24"), None))
-        frame = conformer.conform(next(frames))
-        assert frame.image.shape == shape and frame.blank is None
+@pytest.mark.parametrize("start", [b"", b"GET /api/scans HT", b"GET / HTTP/1.1\r\nHost: box\r\n\r\n"])
+def test_a_connection_that_sends_no_request_is_closed(tmp_path, monkeypatch, start):
+    monkeypatch.setattr(limits, "IDLE_SECONDS", 0.2)
+
+    async def idle():
+        site = Site("127.0.0.1", 0, "token")
+        async with site.serving(Box(Library(tmp_path, tmp_path), Setup(Settings()), terminal=None)):
+            reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(site.url).port)
+            writer.write(start)
+            await asyncio.wait_for(reader.read(), 20)
+            writer.close()
+
+    asyncio.run(idle())
 
 
 def test_running_out_of_memory_is_named():

@@ -1,10 +1,7 @@
 """One sender and one receiver, with no server between."""
 
 import asyncio
-import queue
 import re
-import threading
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -14,15 +11,16 @@ from aiortc import AudioStreamTrack, RTCSessionDescription, VideoStreamTrack
 from support.phones import walk_pictures
 from walksplat.capture.frame import Frame
 from walksplat.capture.sources.live import peer
+from walksplat.capture.sources.live.encoded import Decoder
 from walksplat.capture.sources.live.outgoing import Outgoing
 from walksplat.capture.sources.live.webrtc import Link, with_mux_only
 from walksplat.capture.sources.video_frames import to_picture
 
 
 async def receive(link, count):
-    arrivals = asyncio.Queue()
+    arrivals, decoder = asyncio.Queue(), Decoder()
     link.deliver_to(arrivals.put_nowait)
-    return [to_picture((await arrivals.get()).picture, 640) for _ in range(count)]
+    return [to_picture(decoder.decode(await arrivals.get()), 640) for _ in range(count)]
 
 
 def test_pictures_arrive_sharp_and_true_in_colour_whatever_their_size():
@@ -92,17 +90,22 @@ def test_only_a_sender_with_a_browsers_congestion_control_may_start_small():
         offer = await outgoing.offer("127.0.0.1")
         await link.answer(offer.replace("goog-remb", feedback), ["127.0.0.1"], 6e6)
         await asyncio.gather(outgoing.peer.close(), link.close())
-        return link.may_start_small
+        return link.least_side
 
     assert asyncio.run(may_start_small("transport-cc"))
     assert not asyncio.run(may_start_small("goog-remb"))
 
 
-def test_a_decoder_that_falls_behind_drops_its_backlog_and_asks_for_a_keyframe():
-    backlog, needs_keyframe, delivered = queue.Queue(), threading.Event(), []
-    for task in [(SimpleNamespace(mimeType="video/H264"), "never decoded")] * 200 + [None]:
-        backlog.put(task)
-    loop = SimpleNamespace(call_soon_threadsafe=lambda put, item: put(item))
-    peer._decode_video(loop, backlog, SimpleNamespace(put_nowait=delivered.append), needs_keyframe)
-    assert needs_keyframe.is_set()
-    assert delivered == [None]
+def test_the_box_can_ask_for_a_keyframe():
+    async def exchange():
+        outgoing, link, arrivals = Outgoing(), Link(), asyncio.Queue()
+        answer = await link.answer(await outgoing.offer("127.0.0.1"), ["127.0.0.1"], 6e6)
+        await outgoing.play(answer, (Frame(index, index / 30, walk_pictures()[0]) for index in range(200)))
+        link.deliver_to(arrivals.put_nowait)
+        assert [(await arrivals.get()).is_key for _ in range(2)] == [True, False]
+        await link.ask_for_keyframe()
+        while not (await asyncio.wait_for(arrivals.get(), 30)).is_key:
+            pass
+        await asyncio.gather(outgoing.peer.close(), link.close())
+
+    asyncio.run(exchange())

@@ -8,13 +8,16 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import pytest
 
+from support.media import blotches
 from support.needs import lacking, program
 from support.phones import FPS, Phone, to_and_fro, walk_pictures
 from support.serving import wait_until
 from walksplat.capture.frame import Frame
+from walksplat.capture.sources.live.recorded import Recorded
 from walksplat.edge.store.folder import ScanFolder
 
 
@@ -38,6 +41,13 @@ def test_a_viewer_gets_splats_during_the_scan_and_ends_with_the_saved_scene(serv
     assert len(final.gaussians) == server.scan(phone.id)["counts"]["splats"] > 0
     np.testing.assert_array_equal(final.gaussians.means, late.gaussians.means)
     assert "subject" in late.status
+    assert np.any(live.status["coverage"]["cells"])
+    scan = server.scan(phone.id)
+    assert (
+        scan["counts"]["frames"]
+        == final.status["received"]
+        == Recorded(server.data / phone.id / "footage/1", 160).count
+    )
     assert str(server.data / phone.id / "scene.ply") in wait_until(lambda: "Done" in server.log and server.log)
 
 
@@ -80,6 +90,52 @@ def test_a_phone_reconnects_into_its_scan_turned_and_at_another_size(server):
         assert second.post(scan_id="another").status == 404
     assert (np.diff(trajectory(server, scan_id), axis=0) > 0).all()
     assert [scan["id"] for scan in server.scans()] == [scan_id]
+
+
+def test_one_sender_has_a_scan_until_another_insists_and_is_then_told(server):
+    with Phone(server) as first, Phone(server) as second:
+        scan_id = first.start(sender="a")
+        frames = f"/whip/{scan_id}/frames"
+        first.wait_for_more("received", 1)
+        assert server.request("GET", f"{frames}?sender=a").json()["reached"] >= 0
+        for query, body, status in [
+            ("sender=a&seconds=0", b"no picture", 415),
+            ("sender=a&seconds=nan", b"\xff\xd8\xff", 400),
+            ("sender=a&seconds=1&up=1,2", b"\xff\xd8\xff", 400),
+            ("sender=a&seconds=1&up=nan,0,0", b"\xff\xd8\xff", 400),
+            ("sender=b&seconds=1", b"\xff\xd8\xff", 423),
+            ("sender=a&seconds=1e99&up=0,0,0", b"\xff\xd8\xff", 200),
+        ]:
+            assert server.request("POST", f"{frames}?{query}", body).status == status, query
+        assert second.post(scan_id=scan_id, sender="b").status == 423
+        second.start(scan_id=scan_id, sender="b", insist=1)
+        assert "taken over" in server.request("GET", f"{frames}?sender=a").json()["error"]
+        assert first.post(scan_id=scan_id, sender="a").status == 423
+
+
+def test_a_second_walk_adds_to_a_scan_unless_it_is_cancelled_or_of_another_place(server, scan_id):
+    def contents():
+        scan = server.scan(scan_id)
+        return scan["state"], scan["clips"], scan["counts"], (server.data / scan_id / "scene.ply").read_bytes()
+
+    before = contents()
+    with Phone(server) as phone:
+        assert phone.start(add=scan_id) == scan_id
+        phone.wait_for_more("frames", 10)
+        assert server.request("DELETE", f"/api/scans/{scan_id}/refine").status == 204
+    assert contents() == before and server.scan(scan_id)["problem"] is None
+
+    elsewhere = [cv2.imencode(".jpg", blotches(320, 240)[step:])[1].tobytes() for step in range(3)]
+    server.post_files([(f"{n}.jpg", photo) for n, photo in enumerate(elsewhere)], f"/api/scans/{scan_id}/footage")
+    assert "was not added" in server.wait_for_state(scan_id, "done")["problem"] and contents() == before
+
+    with Phone(server) as phone:
+        phone.start(add=scan_id)
+        phone.wait_for_more("frames", 45)
+        phone.finish()
+    scan = server.wait_for_state(scan_id, "done")
+    assert scan["problem"] is None and len(scan["clips"]) == 2
+    assert scan["counts"]["posed"] > before[2]["posed"] + 30
 
 
 def test_gravity_reaches_the_keyframes_and_a_hidden_page_sends_nothing(server):

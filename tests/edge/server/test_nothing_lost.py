@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,9 +12,12 @@ import pytest
 
 from support.phones import Phone
 from support.serving import Server, is_running, wait_until
+from walksplat.edge.server import limits
+from walksplat.edge.server.jobs.queue_marks import Mark, write_mark
+from walksplat.edge.store.folder import ScanFolder
 from walksplat.export.formats import read_splats
 
-IMPATIENT = {"NO_VIDEO_SECONDS": 1.5, "TAKEOVER_SECONDS": 2, "ABANDONED_SECONDS": 4}
+IMPATIENT = {"NO_VIDEO_SECONDS": 1.5, "TAKEOVER_SECONDS": 2, "ABANDONED_SECONDS": 4, "WAKING_SECONDS": 2}
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +34,9 @@ def box(_own_server):
     assert "Traceback" not in _own_server.log
 
 
-def walking(box):
+def walking(box, **query):
     phone = Phone(box)
-    phone.start()
+    phone.start(**query)
     phone.wait_for_more("keyframes", 5)
     return phone
 
@@ -109,6 +113,23 @@ def test_a_new_scan_replaces_a_silent_one_and_blocked_video_is_diagnosed(box):
     assert "firewall" in box.log
 
 
+def test_a_page_that_may_be_holding_frames_is_replaced_only_by_someone_who_was_asked(box):
+    with walking(box, sender="a") as silent, Phone(box) as other:
+        silent.loss = 1
+        assert wait_until(lambda: (status := other.post(sender="b").status) != 503 and status) == 423
+        assert other.post().status == 503
+        other.start(sender="b", insist=1)
+        assert box.request("GET", f"/whip/{silent.id}/frames?sender=a").status == 409
+        assert "took this one's place" in box.wait_for_state(silent.id, "interrupted")["warnings"][-1]
+        assert box.request("DELETE", f"/api/scans/{other.id}").status == 204
+
+
+def test_a_stopped_worker_is_woken(box, video):
+    os.kill(worker := box.worker_pid(), signal.SIGSTOP)
+    assert box.wait_for_state(box.upload(video), "done")["counts"]["posed"] == 40
+    assert box.worker_pid() == worker
+
+
 def test_scan_after_scan_leaves_no_socket_or_file_open(box):
     def open_files():
         return sum(len(list(Path(f"/proc/{pid}/fd").iterdir())) for pid in (box.process.pid, box.worker_pid()))
@@ -126,23 +147,46 @@ def test_scan_after_scan_leaves_no_socket_or_file_open(box):
     wait_until(lambda: open_files() <= before, seconds=30)
 
 
-def test_killing_the_server_keeps_the_keyframes_and_leaves_no_worker(box):
+def test_killing_the_server_loses_neither_the_walk_nor_the_uploads_behind_it(box, video):
     with walking(box) as phone:
-        keyframes, worker = phone.progress("keyframes"), box.worker_pid()
+        uploads = [box.upload(video) for _ in range(2)]
+        received, worker = phone.progress("received"), box.worker_pid()
         box.stop(signal.SIGKILL)
     wait_until(lambda: not is_running(worker), seconds=30)
     assert "Traceback" not in box.log
     box.start()
-    assert_can_be_finished(box, phone.id, keyframes - 1)
+    assert [box.scan(scan_id)["progress"]["ahead"] for scan_id in uploads] in ([0, 1], [0, 0])
+    for scan_id in uploads:
+        scan = box.wait_for_state(scan_id, "done")
+        assert (scan["counts"]["posed"], scan["problem"]) == (40, None)
+    assert_can_be_finished(box, phone.id, 4)
+    assert box.scan(phone.id)["counts"]["posed"] >= received
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=lambda how: how.name)
-def test_stopping_the_server_saves_the_scene_so_far(box, how):
+def test_work_that_was_stopped_says_so_and_goes_on_unless_it_keeps_killing_the_box(box, video, finished_scan):
+    improved, fatal = (ScanFolder(shutil.copytree(finished_scan, box.data / name)) for name in ("improved", "fatal"))
+    write_mark(fatal, Mark(purpose="improve", crashes=limits.CRASHES))
+    scene, uploaded = improved.scene_path.read_bytes(), box.upload(video)
+    assert box.request("POST", "/api/scans/improved/refine").status == 202
+    stream = box.watch("improved")
+    next(stream)
+    box.wait_for(uploaded, lambda scan: scan["progress"].get("frames"))
+    box.process.send_signal(signal.SIGINT)
+    *_, last = stream
+    assert box.process.wait() == 0
+    assert "was stopped" in last.status["problem"] == improved.record().problem
+    box.start()
+    assert box.wait_for_state(uploaded, "done")["counts"]["posed"] == 40
+    assert box.wait_for_state("improved", "done")["problem"] is None
+    assert improved.scene_path.read_bytes() != scene == fatal.scene_path.read_bytes()
+    assert "not tried again" in box.scan("fatal")["problem"]
+    assert not list(box.data.glob("*/.queued"))
+
+
+def test_stopping_the_server_as_systemd_does_saves_the_scene_so_far(box):
     with walking(box) as phone:
-        worker = box.worker_pid()
-        if how == signal.SIGTERM:  # as systemd does
-            os.kill(worker, how)
-        assert box.stop(how) == 0
+        os.kill(worker := box.worker_pid(), signal.SIGTERM)
+        assert box.stop(signal.SIGTERM) == 0
     assert not is_running(worker)
     assert json.loads((box.data / phone.id / "scan.json").read_text())["state"] == "interrupted"
     assert len(read_splats(box.data / phone.id / "scene.ply")) > 0

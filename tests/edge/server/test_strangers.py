@@ -14,7 +14,17 @@ from support.phones import Phone
 from walksplat.edge.server import limits
 
 SDP = {"Content-Type": "application/sdp"}
-SCAN_PATHS = ("", "/stream", "/refine", "/scene.spz", "/scene.glb", "/thumbnail.jpg", "/keyframes/0.jpg")
+SCAN_PATHS = (
+    "",
+    "/stream",
+    "/refine",
+    "/disk",
+    "/footage",
+    "/scene.spz",
+    "/scene.glb",
+    "/thumbnail.jpg",
+    "/keyframes/0.jpg",
+)
 
 
 def raw_exchange(server, request):
@@ -25,7 +35,15 @@ def raw_exchange(server, request):
 
 
 def test_everything_but_the_page_needs_the_token(server, scan_id):
-    paths = ["/whip", f"/whip/{scan_id}", "/api/scans", "/api/uploads", "/nowhere", "/static/../api/scans"]
+    paths = [
+        "/whip",
+        f"/whip/{scan_id}",
+        f"/whip/{scan_id}/frames",
+        "/api/scans",
+        "/api/uploads",
+        "/nowhere",
+        "/static/../api/scans",
+    ]
     paths += [f"/api/scans/{scan_id}{rest}" for rest in SCAN_PATHS] + [f"/api/scans?token={server.token}"]
     for path in paths:
         for method in ("GET", "HEAD", "POST", "PATCH", "DELETE", "OPTIONS"):

@@ -1,15 +1,20 @@
 """Scanning with the app, in Chromium, against a real box."""
 
+import base64
+import csv
 import json
 import re
+import time
 
+import cv2
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from support.browser import NO_WEBGL, Tab, chromium, launch, write_camera
 from support.serving import Server, wait_until
-from support.walks import orbit_walk
+from support.walks import loop_walk, orbit_walk
+from support.wifi import Wifi
 from walksplat.export.formats import read_splats
 
 # Lets a test reach what the page keeps to itself: its connections, and what it says on them.
@@ -42,15 +47,14 @@ def browser(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def running_box(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("box")) as box:
+    with Server(tmp_path_factory.mktemp("box"), limits={"TAKEOVER_SECONDS": 3}) as box:
         yield box
 
 
 @pytest.fixture
 def box(running_box):
     yield running_box
-    for scan in running_box.scans():
-        running_box.request("DELETE", f"/api/scans/{scan['id']}")
+    running_box.delete_all()
 
 
 def start(tab, box):
@@ -72,7 +76,8 @@ def test_a_walk_becomes_a_scene(browser, box, tmp_path):
         tab.wait_for_splats()
         expect(tab.page.locator(".scene-leads")).to_be_visible()
         assert tab.picture().std() > 10
-        assert int(tab.page.get_by_role("meter").get_attribute("aria-valuenow")) > 0
+        expect(tab.page.locator(".coverage .well").first).to_be_attached()
+        tab.sees(re.compile("That side|from one place only"))
         tab.press("Orbit")
         tab.page.evaluate(LOCKED_WHILE_DRAWING)
         tab.page.wait_for_function("pictures > 1")
@@ -104,15 +109,124 @@ def test_one_scan_outlasts_a_dropped_connection_a_stopped_camera_and_a_reload(br
             tab.page.evaluate(mishap)
             tab.page.wait_for_function(f"peers.length >= {count} && peers.at(-1).connectionState == 'connected'")
             wait_for_more_frames(box, scan_id)
+        before = tab.page.locator(".counter").inner_text()[:4]
         tab.page.reload()
         tab.page.wait_for_function("peers.at(-1)?.connectionState == 'connected'")
         wait_for_more_frames(box, scan_id)
+        tab.page.wait_for_function("document.querySelector('.counter').textContent > '0:01'")
+        assert tab.page.locator(".counter").inner_text()[:4] >= before
         assert [scan["id"] for scan in box.scans()] == [scan_id]
 
         tab.press("Discard")
         tab.page.get_by_role("dialog").get_by_role("button", name="Discard").click()
         tab.sees("Turn a short walk")
         assert box.scans() == []
+
+
+def test_walking_on_through_a_network_cut_costs_nothing(browser, box, tmp_path):
+    # The camera faces outward, so what it sees after the cut has nothing in common with what it saw before.
+    pictures = [frame.image for frame in loop_walk(count=181, degrees=360).frames()][:-1]
+    camera = write_camera(pictures, tmp_path / "loop.y4m")
+    with launch(browser.browser_type, camera) as phone, Wifi(box) as wifi, Tab(phone, wifi.link, NO_WEBGL) as tab:
+        scan_id = start(tab, box)
+        box.wait_for(scan_id, lambda scan: scan["progress"].get("keyframes", 0) >= 3)
+        wifi.up, began = False, time.monotonic()
+        tab.sees("it holds what you film")
+        time.sleep(max(0, began + 4 - time.monotonic()))
+        wifi.up = True
+        wait_for_more_frames(box, scan_id)
+        tab.press("Finish")
+        scan = box.wait_for_state(scan_id, "done")
+    lines = [json.loads(line) for line in (box.data / scan_id / "footage/1/frames.jsonl").open()]
+    held = {line["index"] for line in lines if line["codec"] == "mjpeg"}
+    with (box.data / scan_id / "trajectory.csv").open() as file:
+        posed = {int(row["frame"]) for row in csv.DictReader(file)}
+    assert len(held & posed) >= 12 and max(posed) > max(held) and min(posed) < min(held)
+    assert scan["counts"]["segments"] == 1
+
+
+def test_the_page_says_when_nothing_gets_through(browser, box):
+    with Wifi(box) as wifi, Tab(browser, wifi.link, script=NO_WEBGL) as tab:
+        tab.sees("Turn a short walk")
+        wifi.up = False
+        tab.press("Start scan")
+        tab.sees("No connection")
+        wifi.up = True
+        tab.press("Try again")
+        expect(tab.button("Finish")).to_be_enabled()
+        tab.context.set_offline(True)
+        tab.press("Discard")
+        tab.page.get_by_role("dialog").get_by_role("button", name="Discard").click()
+        tab.sees("It has not been erased")
+        tab.context.set_offline(False)
+        tab.page.get_by_role("dialog").get_by_role("button", name="Discard").click()
+        tab.sees("Turn a short walk")
+        assert box.scans() == []
+
+
+def test_a_second_device_is_asked_before_it_takes_over_and_the_first_is_told(browser, box):
+    with Wifi(box) as wifi, Tab(browser, box.link, NO_WEBGL) as first, Tab(browser, wifi.link, NO_WEBGL) as second:
+        scan_id = start(first, box)
+        second.page.evaluate(f"location.hash = 'capture={scan_id}'")
+        second.sees("Another device is filming this scan")
+        second.press("Take over")
+        first.sees("Another device has taken over")
+        wait_for_more_frames(box, scan_id)
+
+        wifi.up = False
+        box.wait_for(scan_id, lambda scan: "video has stopped" in (scan["problem"] or ""))
+        first.press("All scans")
+        first.press("Start scan")
+        first.sees("End the other scan?")
+        assert box.scan(scan_id)["state"] == "live"
+        first.press("End it and start")
+        expect(first.button("Finish")).to_be_enabled()
+        wifi.up = True
+        second.sees(re.compile(r"The last \d+ s that you filmed did not reach it"))
+
+
+def test_a_camera_that_another_app_takes_is_named_and_comes_back(browser, box):
+    take = f"""
+        navigator.mediaDevices.getUserMedia = async () => {{ throw new DOMException("In use", "NotReadableError"); }};
+        {TRACK}.stop();
+    """
+    with Tab(browser, box.link, script=SPY + NO_WEBGL) as tab:
+        scan_id = start(tab, box)
+        wait_for_more_frames(box, scan_id)
+        tab.page.evaluate(take)
+        tab.sees("Another app is using the camera")
+        tab.page.evaluate("delete navigator.mediaDevices.getUserMedia")
+        wait_for_more_frames(box, scan_id)
+
+
+def test_lost_track_stays_until_the_parts_join_and_finish_asks(browser, box):
+    # The camera shows another place, and then the first again.
+    elsewhere = f"""async (pictures) => {{
+        const frames = await Promise.all(pictures.map(async (picture) =>
+          createImageBitmap(new Blob([Uint8Array.from(atob(picture), (letter) => letter.charCodeAt(0))]))));
+        const generator = new MediaStreamTrackGenerator("video"), writer = generator.writable.getWriter();
+        const order = [...frames, ...frames.toReversed()];
+        let step = 0;
+        const next = () => new VideoFrame(order[step++ % order.length], {{ timestamp: performance.now() * 1000 }});
+        setInterval(() => writer.write(next()), 70);
+        window.camera = {TRACK};
+        peers.at(-1).getSenders()[0].replaceTrack(generator);
+    }}"""
+    pictures = [frame.image[::-1] for frame in orbit_walk(count=20, degrees=25, seed=1).frames()]
+    with Tab(browser, box.link, script=SPY + NO_WEBGL) as tab:
+        scan_id = start(tab, box)
+        box.wait_for(scan_id, lambda scan: scan["progress"].get("keyframes", 0) >= 6)
+        tab.page.evaluate(elsewhere, [base64.b64encode(cv2.imencode(".png", each)[1]).decode() for each in pictures])
+        box.wait_for(scan_id, lambda scan: scan["progress"]["segments"] > 1)
+        tab.press("Finish")
+        tab.sees("Finish with a part missing?")
+        tab.press("Go on scanning")
+        tab.sees("Lost track")
+        expect(tab.page.get_by_alt_text("The last view")).to_have_js_property("naturalWidth", 160)
+        tab.page.evaluate("peers.at(-1).getSenders()[0].replaceTrack(camera)")
+        tab.sees("1 part not joined")
+        tab.page.evaluate("camera.enabled = false")
+        tab.sees("Too dark")
 
 
 def test_a_scan_that_was_left_can_be_taken_up_again(browser, box):
@@ -123,30 +237,6 @@ def test_a_scan_that_was_left_can_be_taken_up_again(browser, box):
         tab.press("Go on scanning")
         expect(tab.page.locator(".shutter")).to_be_enabled()
         wait_for_more_frames(box, scan_id)
-
-
-def test_advice_comes_from_the_tracker_and_shows_the_way_back(browser, box):
-    show_noise = f"""
-        const canvas = new OffscreenCanvas(320, 240), pen = canvas.getContext("2d");
-        const generator = new MediaStreamTrackGenerator("video"), writer = generator.writable.getWriter();
-        setInterval(() => {{
-          for (let tile = 0; tile < 300; tile++) {{
-            pen.fillStyle = `hsl(0 0% ${{(tile * tile * 37) % 101}}%)`;
-            pen.fillRect((tile % 20) * 16, Math.floor(tile / 20) * 16, 16, 16);
-          }}
-          writer.write(new VideoFrame(canvas, {{ timestamp: performance.now() * 1000 }}));
-        }}, 70);
-        window.camera = {TRACK};
-        peers.at(-1).getSenders()[0].replaceTrack(generator);
-    """
-    with Tab(browser, box.link, script=SPY + NO_WEBGL) as tab:
-        start(tab, box)
-        tab.sees(re.compile(r"\d.* splats"))
-        tab.page.evaluate(show_noise)
-        tab.sees("Lost track")
-        expect(tab.page.get_by_alt_text("The last view")).to_have_js_property("naturalWidth", 160)
-        tab.page.evaluate("camera.enabled = false; peers.at(-1).getSenders()[0].replaceTrack(camera)")
-        tab.sees("Too dark")
 
 
 def test_gravity_is_sent_in_the_axes_of_the_picture(browser, box):
@@ -239,14 +329,15 @@ def test_an_absent_box_says_what_to_do(browser, box):
 
 
 def test_the_main_lens_films_until_another_is_chosen(browser, box):
-    # Chromium's three fake cameras, named as an iPhone's, of which only one can be open at a time.
+    # Chromium's three fake cameras, named as a German iPhone's, of which only one can be open at a time.
     iphone = """
-        const names = ["Back Triple Camera", "Back Camera", "Back Ultra Wide Camera"], { mediaDevices } = navigator;
+        const names = ["Rückseitige Triple-Kamera", "Rückkamera", "Ultraweitwinkel"], { mediaDevices } = navigator;
         const [list, open] = [mediaDevices.enumerateDevices, mediaDevices.getUserMedia];
         window.tracks = [];
         window.filming = () => tracks.filter((track) => track.readyState == "live").map((t) => names[t.label.at(-1)]);
         mediaDevices.enumerateDevices = async () => (await list.call(mediaDevices)).map(
-          ({ kind, deviceId, label }) => ({ kind, deviceId, label: names[label.at(-1)] }));
+          ({ kind, deviceId, label }) => ({ kind, deviceId, label: names[label.at(-1)],
+            getCapabilities: () => ({ facingMode: ["environment"] }) }));
         mediaDevices.getUserMedia = async (wishes) => {
           if (filming().length) throw new DOMException("In use", "NotReadableError");
           const stream = await open.call(mediaDevices, wishes);
@@ -256,11 +347,11 @@ def test_the_main_lens_films_until_another_is_chosen(browser, box):
     """
     with launch(browser.browser_type, cameras=3) as phone, Tab(phone, box.link, script=iphone + NO_WEBGL) as tab:
         tab.press("Lens")
-        expect(tab.page.get_by_label("Back Camera")).to_be_checked()
-        assert tab.page.evaluate("filming()") == ["Back Camera"]
-        tab.page.get_by_label("Ultra Wide").check()
+        expect(tab.page.get_by_label("Rückkamera")).to_be_checked()
+        assert tab.page.evaluate("filming()") == ["Rückkamera"]
+        tab.page.get_by_label("Ultraweit").check()
         tab.press("Done")
         tab.page.wait_for_function("tracks.length == 4 && !filming().length")
         tab.page.reload()
         start(tab, box)
-        assert tab.page.evaluate("filming()") == ["Back Ultra Wide Camera"]
+        assert tab.page.evaluate("filming()") == ["Ultraweitwinkel"]

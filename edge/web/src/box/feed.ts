@@ -4,14 +4,28 @@ import type { Layout } from "../moving/layout.ts";
 import { MAX_SPLATS } from "../scene/streamed.ts";
 import { type Message, StreamDecoder, type Status as StreamStatus } from "../stream.ts";
 import { sleep, within } from "../time.ts";
-import { chunks, hasStatus, request } from "./http.ts";
-import { type Bounds, isRunning, scanPath } from "./scans.ts";
+import { chunks, hasStatus, openStream } from "./http.ts";
+import { type Bounds, isRunning, type Progress, scanPath, type Triple } from "./scans.ts";
 
 const RETRY_MS = 1000;
 /** The box sends keep-alives, so this much silence is a dead connection. */
 const SILENCE_MS = 15_000;
 
-export interface Status extends StreamStatus {
+export interface Coverage {
+  /** The point that the walk circles, if it does. */
+  subject: Triple | null;
+  north: Triple;
+  /** The downward angles between the levels, in degrees. */
+  levels: number[];
+  /** By level, then by side. */
+  cells: number[][];
+}
+
+export interface Status extends StreamStatus, Progress {
+  /** The phone is in a part of the walk that has not joined the scene. */
+  apart?: boolean;
+  segments?: number;
+  coverage?: Coverage;
   /** Whether frames are reaching the box. */
   video?: boolean;
   subject?: Bounds | null;
@@ -45,7 +59,7 @@ async function readStream(id: string, listener: FeedListener, signal: AbortSigna
   let status: Status = {};
   let watchdog: number | undefined;
   try {
-    const response = await request(scanPath(id, "/stream"), { signal: connection.signal });
+    const response = await openStream(scanPath(id, "/stream"), { signal: connection.signal });
     listener.connected(true);
     for await (const chunk of chunks(response)) {
       for (const message of decoder.push(chunk)) {

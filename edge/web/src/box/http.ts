@@ -1,8 +1,10 @@
 /** Requests to the box. Every failure becomes a sentence for the user. */
 
-import { recall } from "../memory.ts";
+import { sleep, within } from "../time.ts";
+import { authorization, judgeToken } from "./token.ts";
 
 const UNREACHABLE = "The box does not answer. Check that it is running, and that this device is on the same Wi-Fi.";
+const [SLOW_MS, PING_MS] = [3000, 6000];
 
 export class BoxError extends Error {
   /** The HTTP status, or 0 when nothing came back. */
@@ -28,20 +30,47 @@ function explanation(status: number, body: string): string {
   }
 }
 
-function authorization(): string {
-  // A header cannot hold other characters, and no token does.
-  return `Bearer ${(recall("token") ?? "").replace(/[^ -~]/g, "?")}`;
-}
-
 function unanswered(error: unknown): never {
   throw error instanceof DOMException && error.name === "AbortError" ? error : new BoxError(0);
 }
 
-export async function request(path: string, init: RequestInit = {}): Promise<Response> {
-  const headers = { ...init.headers, Authorization: authorization() };
-  const response = await fetch(path, { ...init, headers }).catch(unanswered);
+/** For a long answer, which is read as it comes. */
+export async function openStream(path: string, init: RequestInit = {}): Promise<Response> {
+  const sent = authorization();
+  const response = await fetch(path, { ...init, headers: { ...init.headers, Authorization: sent } }).catch(unanswered);
+  judgeToken(sent, response.status !== 401);
+  if (response.status === 401 && sent !== authorization()) return openStream(path, init);
   if (!response.ok) throw new BoxError(response.status, await response.text().catch(unanswered));
   return response;
+}
+
+/** Waits for as long as the box works on it. Where packets vanish, fetch alone would wait for minutes. */
+export async function request(path: string, init: RequestInit = {}): Promise<Response> {
+  const life = init.signal ? within(init.signal) : new AbortController();
+  let silent = false;
+  const watch = async () => {
+    while (!silent) {
+      await sleep(SLOW_MS, life.signal);
+      if (life.signal.aborted) return;
+      silent = !(await answers());
+    }
+    life.abort();
+  };
+  void watch();
+  try {
+    const response = await openStream(path, { ...init, signal: life.signal });
+    const body = await response.blob().catch(unanswered);
+    return new Response(body.size ? body : null, response);
+  } catch (error) {
+    throw silent ? new BoxError(0) : error;
+  } finally {
+    life.abort();
+  }
+}
+
+function answers(): Promise<boolean> {
+  const ping = fetch("/whip", { headers: { Authorization: authorization() }, signal: AbortSignal.timeout(PING_MS) });
+  return ping.then(Boolean, () => false);
 }
 
 /** Safari cannot iterate over a body by itself. */
@@ -57,7 +86,7 @@ export async function* chunks(response: Response): AsyncGenerator<Uint8Array<Arr
 export type Transferred = (bytes: number, total: number | null) => void;
 
 export async function download(path: string, signal: AbortSignal, progress?: Transferred): Promise<Blob> {
-  const response = await request(path, { signal });
+  const response = await openStream(path, { signal });
   const total = Number(response.headers.get("Content-Length")) || null;
   let bytes = 0;
   const counting = new TransformStream<Uint8Array, Uint8Array>({

@@ -17,11 +17,28 @@ export interface SavedView {
   target: Triple;
 }
 
+export interface Progress {
+  purpose?: "scan" | "add" | "improve";
+  /** Scans that the box will do before this one. */
+  ahead?: number;
+}
+
+/** In bytes. */
+export interface DiskUse {
+  total: number;
+  footage: number;
+  free: number;
+}
+
 export interface Scan {
   id: string;
   name: string;
   state: State;
   created: string;
+  /** When it last became done. It has a scene from then on. */
+  finished: string | null;
+  clips: { kind: "upload" | "live" | "file"; dropped: boolean }[];
+  progress: Progress | null;
   counts: { frames: number; posed: number; keyframes: number; splats: number };
   warnings: string[];
   problem: string | null;
@@ -36,6 +53,14 @@ export interface Scan {
 
 export function isRunning(state: State | undefined): boolean {
   return state === "live" || state === "finishing";
+}
+
+export function hasFootage({ clips }: Scan): boolean {
+  return clips.some((clip) => !clip.dropped);
+}
+
+export function whipPath(id: string): string {
+  return `/whip/${encodeURIComponent(id)}`;
 }
 
 export function scanPath(id: string, rest = ""): string {
@@ -63,16 +88,34 @@ export async function deleteScan(id: string): Promise<void> {
 }
 
 export async function finishScan(id: string): Promise<void> {
-  await request(`/whip/${encodeURIComponent(id)}`, { method: "DELETE" });
+  await request(whipPath(id), { method: "DELETE" });
 }
 
 export async function refineScan(id: string): Promise<void> {
   await request(scanPath(id, "/refine"), { method: "POST" });
 }
 
-/** Gives the new scan's id. */
-export async function uploadScan(files: File[], signal: AbortSignal, progress: Transferred): Promise<string> {
+/** Ends the work on a scan, which keeps the scene that it had. */
+export async function cancelWork(id: string): Promise<void> {
+  await request(scanPath(id, "/refine"), { method: "DELETE" });
+}
+
+export async function getDiskUse(id: string, signal: AbortSignal): Promise<DiskUse> {
+  return (await request(scanPath(id, "/disk"), { signal })).json();
+}
+
+export async function dropFootage(id: string): Promise<void> {
+  await request(scanPath(id, "/footage"), { method: "DELETE" });
+}
+
+/** Into a new scan, or the one named. Gives its id. */
+export async function uploadFootage(
+  files: File[],
+  addTo: string | undefined,
+  signal: AbortSignal,
+  progress: Transferred,
+): Promise<string> {
   const form = new FormData();
   for (const file of files) form.append("files", file);
-  return JSON.parse(await upload("/api/uploads", form, signal, progress)).id;
+  return JSON.parse(await upload(addTo ? scanPath(addTo, "/footage") : "/api/uploads", form, signal, progress)).id;
 }

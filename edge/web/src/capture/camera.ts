@@ -3,12 +3,11 @@
 import { recall, remember } from "../memory.ts";
 
 const WISHES = { width: { ideal: 1280 }, height: { ideal: 720 }, frameRate: { ideal: 30 } };
-// The plain rear lens, as iOS and Android name it. Their default may be a bundle that changes lens by itself.
-const MAIN_LENS = /^back camera$|^camera2? 0, facing back$/i;
 
 const REFUSALS: Record<string, string> = {
   NotAllowedError: "Allow the camera for this page, from the icon in the address bar, and try again.",
   NotFoundError: "This device has no camera. Open this page on a phone, or upload a video.",
+  AbortError: "The camera did not start. Another app may be using it: close that app and try again.",
   NotReadableError: "Another app is using the camera. Close that app and try again.",
 };
 
@@ -38,11 +37,22 @@ export async function openCamera(): Promise<MediaStream> {
   const chosen = recall("lens");
   const stream = await open();
   const all = await lenses();
-  const wanted = all.find((lens) => lens.deviceId === chosen) ?? all.find((lens) => MAIN_LENS.test(lens.label));
+  const wanted = all.find((lens) => lens.deviceId === chosen) ?? mainLens(all);
   if (!wanted || wanted.deviceId === lensOf(stream)) return stream;
   // Phones open one lens at a time.
   release(stream);
   return open(wanted.deviceId).catch(() => open());
+}
+
+/**
+ * The plain rear lens: the default may be a bundle that changes lens by itself. iOS translates the names, but each of
+ * its others adds a word to the plain one's. Android numbers them, from the main one.
+ */
+function mainLens(all: MediaDeviceInfo[]): MediaDeviceInfo | undefined {
+  const facesAway = (lens: MediaDeviceInfo) =>
+    (lens as Partial<InputDeviceInfo>).getCapabilities?.().facingMode?.includes("environment") ??
+    /\bback\b/i.test(lens.label); // Safari 16 tells only names
+  return all.filter(facesAway).sort((a, b) => a.label.length - b.label.length || a.label.localeCompare(b.label))[0];
 }
 
 async function open(deviceId?: string): Promise<MediaStream> {

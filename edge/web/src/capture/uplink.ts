@@ -8,6 +8,16 @@ const MAX_BITRATE = 8_000_000;
 
 export type PhoneMessage = { type: "gravity"; up: Triple } | { type: "visibility"; hidden: boolean };
 
+/** With none of these, it is for a new scan. */
+export type Wish = {
+  /** A live scan to go on with. */
+  scan?: string;
+  /** A finished scan to add to. */
+  add?: string;
+  /** The user was asked, and takes another device's place. */
+  insist?: "1";
+};
+
 export class Uplink {
   // The box is on the same network, and finds us by the packets that we send it.
   private readonly peer = new RTCPeerConnection({ iceServers: [], bundlePolicy: "max-bundle" });
@@ -27,16 +37,15 @@ export class Uplink {
     return this.peer.connectionState;
   }
 
-  /** Starts a scan, or joins the one named. Gives its id. */
-  async connect(scan: string | null, signal?: AbortSignal): Promise<string> {
+  /** Gives the scan's id. */
+  async connect(wish: Wish & { sender: string }): Promise<string> {
     preferH264(this.video);
     await this.peer.setLocalDescription();
-    const response = await request(scan ? `/whip?scan=${encodeURIComponent(scan)}` : "/whip", {
+    const response = await request(`/whip?${new URLSearchParams(wish)}`, {
       method: "POST",
       headers: { "Content-Type": "application/sdp" },
       // WHIP asks for this line, which browsers do not write.
       body: this.peer.localDescription?.sdp.replaceAll("a=rtcp-mux\r\n", "$&a=rtcp-mux-only\r\n"),
-      signal,
     });
     const sdp = await response.text();
     if (this.state !== "closed") {
@@ -46,7 +55,7 @@ export class Uplink {
       const degradationPreference = "maintain-resolution";
       await sender.setParameters({ ...sender.getParameters(), degradationPreference }).catch(() => {});
     }
-    return response.headers.get("Location")?.split("/").pop() ?? "";
+    return decodeURIComponent(response.headers.get("Location")?.split("/").pop() ?? "");
   }
 
   /** Only the newest news matters, so none is queued. */

@@ -1,12 +1,12 @@
-import { type Scan, type State, scanPath } from "../box/scans.ts";
+import { type Scan, scanPath } from "../box/scans.ts";
 import { viewerOf } from "../routes.ts";
 import { onAbort, within } from "../time.ts";
 import { iconButton } from "../ui/buttons.ts";
 import { div, element, setText } from "../ui/dom.ts";
 import { icon } from "../ui/icons.ts";
 import { showPicture } from "../ui/picture.ts";
-import { date, STATE_NAMES } from "../ui/words.ts";
-import { manage } from "../viewer/manage.ts";
+import { date, placeInLine, STATE_NAMES } from "../ui/words.ts";
+import { manage, notes } from "../viewer/manage.ts";
 
 /** A library can hold hundreds of scans, so only cards this near to the screen fetch their pictures. */
 const NEAR = "100%";
@@ -16,10 +16,11 @@ export class ScanCard {
   private readonly thumbnail = element("img", { alt: "", hidden: true });
   private readonly badge = div("badge");
   private readonly name = element("strong");
+  private readonly note = element("small", { className: "note" });
   private readonly menu: HTMLElement;
   private readonly life: AbortController;
-  /** The state in which the thumbnail was last asked for. */
-  private pictured: State | null = null;
+  /** What the scan was when its thumbnail was last asked for. */
+  private pictured = "";
   private near = false;
 
   constructor(
@@ -28,8 +29,8 @@ export class ScanCard {
     signal: AbortSignal,
   ) {
     this.life = within(signal);
-    this.menu = iconButton("Options", "more", () => manage(this.scan, { renamed: refresh, deleted: refresh }));
-    const words = div("words", this.name, element("small", {}, date(scan.created)));
+    this.menu = iconButton("Options", "more", () => manage(this.scan, { changed: refresh, deleted: refresh }));
+    const words = div("words", this.name, element("small", {}, date(scan.created)), this.note);
     const link = element(
       "a",
       { href: viewerOf(scan.id) },
@@ -53,21 +54,36 @@ export class ScanCard {
   show(scan: Scan): void {
     this.scan = scan;
     setText(this.name, scan.name);
-    setText(this.badge, scan.state === "done" ? "" : STATE_NAMES[scan.state]);
+    const ahead = scan.progress?.ahead;
+    setText(this.badge, ahead ? placeInLine(ahead) : scan.state === "done" ? "" : STATE_NAMES[scan.state]);
+    setText(this.note, notes(scan)[0] ?? "");
     this.badge.dataset.state = scan.state;
     this.menu.ariaLabel = `Options for ${scan.name}`;
     this.fetchPicture();
+  }
+
+  /** Hides it unless its name or date holds every word. */
+  filter(search: string): void {
+    const text = plain(`${this.scan.name} ${date(this.scan.created)}`);
+    this.element.hidden = !plain(search)
+      .split(/\s+/)
+      .every((word) => text.includes(word));
   }
 
   remove(): void {
     this.life.abort();
   }
 
-  /** The box draws a new one whenever it saves the scan, which changes its state. */
+  /** The box draws a new one whenever it saves the scan. */
   private fetchPicture(): void {
-    const { id, state } = this.scan;
-    if (!this.near || this.pictured === state) return;
-    this.pictured = state;
+    const { id, state, finished } = this.scan;
+    if (!this.near || this.pictured === state + finished) return;
+    this.pictured = state + finished;
     if (state !== "failed") void showPicture(this.thumbnail, scanPath(id, "/thumbnail.jpg"), this.life.signal);
   }
+}
+
+/** Without case, accents or the curly quotes that phones type. */
+function plain(text: string): string {
+  return text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[‘’]/g, "'").toLowerCase();
 }

@@ -2,16 +2,15 @@
 
 import { type FeedListener, followScan, type Status } from "../box/feed.ts";
 import { hasStatus } from "../box/http.ts";
-import { changeScan, getScan, isRunning, refineScan, type Scan } from "../box/scans.ts";
+import { changeScan, getScan, isRunning, type Scan } from "../box/scans.ts";
 import { go, goInstead, LIBRARY, reopen } from "../routes.ts";
 import { NO_WEBGL, type SceneView } from "../scene/view.ts";
 import { type Action, button, iconButton } from "../ui/buttons.ts";
 import { type Child, div, element, fill, setText } from "../ui/dom.ts";
 import type { IconName } from "../ui/icons.ts";
 import { notice } from "../ui/notice.ts";
-import { Meter } from "../ui/sheet.ts";
-import { report, sentence, toast } from "../ui/toast.ts";
-import { STATE_NAMES, splatCount, timeLeft } from "../ui/words.ts";
+import { sentence, toast } from "../ui/toast.ts";
+import { STATE_NAMES, splatCount } from "../ui/words.ts";
 import { findAr } from "../viewer/ar.ts";
 import { crop } from "../viewer/crop.ts";
 import { offerDownloads } from "../viewer/downloads.ts";
@@ -20,7 +19,7 @@ import { measure } from "../viewer/measure.ts";
 import { modeSwitch } from "../viewer/modes.ts";
 import { offerSharing } from "../viewer/sharing.ts";
 import { Showroom } from "../viewer/showroom.ts";
-import { card, failedNotice, finishingCard, interruptedCard, pausedCard } from "../viewer/states.ts";
+import { failedNotice, interruptedCard, offerImprove, pausedCard, problemCard, WorkCard } from "../viewer/states.ts";
 import type { Workbench } from "../viewer/workbench.ts";
 
 export async function showViewer(main: HTMLElement, id: string, signal: AbortSignal): Promise<void> {
@@ -33,7 +32,7 @@ class Viewer {
   private readonly showroom: Showroom;
   private readonly title = element("h1");
   private readonly subtitle = element("small", { role: "status" });
-  private readonly meter = new Meter("Building your scene");
+  private readonly work = new WorkCard();
   private readonly view: SceneView | null;
   private readonly modes: Child;
   private status: Status = {};
@@ -47,7 +46,7 @@ class Viewer {
     private readonly showInAr: ((scan: Scan) => unknown) | null,
     private readonly signal: AbortSignal,
   ) {
-    const outcomes = { renamed: () => this.reread(), deleted: () => goInstead(LIBRARY) };
+    const outcomes = { changed: () => this.reread(), deleted: () => goInstead(LIBRARY) };
     const header = [
       iconButton("All scans", "back", () => go(LIBRARY)),
       div("words", this.title, this.subtitle),
@@ -101,7 +100,7 @@ class Viewer {
 
   private refresh(): void {
     const { name, state, problem, scale, counts, read_only } = this.scan;
-    const { fraction, seconds_left, splats = counts.splats } = this.status;
+    const { splats = counts.splats } = this.status;
     const hasScene = Boolean(this.view?.splats.mesh);
     const size = scale === null ? !read_only && "size is a guess" : "life-size";
     const facts = [
@@ -115,7 +114,7 @@ class Viewer {
     // The box may be this very computer, and needs the time more.
     this.view?.stage.setRest(Number(isRunning(state)));
     this.showroom.frame.classList.toggle("striped", state === "live");
-    this.meter.set(fraction || null, seconds_left == null ? "" : timeLeft(seconds_left));
+    this.work.show(this.scan, { ...this.scan.progress, ...this.status });
 
     const situation = JSON.stringify([state, problem, hasScene, this.isPaused, this.streaming]);
     if (situation === this.filledFor || this.showroom.isLent) return;
@@ -148,11 +147,14 @@ class Viewer {
       case "live":
         return [this.isPaused ? pausedCard(scan) : hasScene && this.modes];
       case "finishing":
-        return [finishingCard(scan, this.meter)];
+        return [
+          this.work.element,
+          scan.finished && button("Download", () => offerDownloads(this.scan), "plain", "download"),
+        ];
       case "interrupted":
-        return [!this.streaming && interruptedCard(scan, () => this.refine())];
+        return [!this.streaming && interruptedCard(scan)];
       case "done":
-        return [scan.problem && card("The last step did not complete", scan.problem), this.toolbar(hasScene)];
+        return [problemCard(scan), this.toolbar(hasScene)];
       case "failed":
         return [];
     }
@@ -176,18 +178,11 @@ class Viewer {
           afresh(() => this.use(crop)),
           hasScene,
         ),
-      editable && tool("Improve", "improve", () => this.refine()),
+      editable && tool("Improve", "improve", () => offerImprove(this.scan)),
       showInAr && Object.assign(tool("AR", "ar", afresh(showInAr)), { ariaLabel: "View in AR" }),
       tool("Download", "download", afresh(offerDownloads)),
       tool("Share", "share", afresh(share)),
     );
-  }
-
-  private async refine(): Promise<void> {
-    await refineScan(this.scan.id);
-    this.status = {};
-    await this.reread();
-    this.follow().catch(report);
   }
 
   private use(tool: (bench: Workbench) => void): void {

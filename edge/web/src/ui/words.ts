@@ -30,3 +30,15 @@ export const STATE_NAMES: Record<State, string> = {
   interrupted: "Interrupted",
   failed: "Failed",
 };
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function placeInLine(ahead: number): string {
+  return ahead === 1 ? "Next in line" : `Number ${ahead + 1} in line`;
+}
+
+export function diskSize(bytes: number): string {
+  return bytes < 1e9 ? megabytes(bytes) : `${(bytes / 1e9).toFixed(1)} GB`;
+}
