@@ -74,5 +74,6 @@ def _wall(builder: MeshBuilder, angle: float, length: float, distance: float, fe
 def _picture(builder: MeshBuilder, base: Floats, angle: float, frame: Colour) -> None:
     width, height = builder.random.uniform(0.45, 0.8, 2).tolist()
     builder.box(base, (width, height, 0.04), angle, paints.mottled(frame))
-    art = paints.blushed(*builder.random.permutation(_GLAZES)[:2], size=0.15)
+    first, second = builder.random.permutation(_GLAZES)[:2]
+    art = paints.blushed(first, second, 0.15)
     builder.box(base + 0.04 * UP, (width - 0.08, height - 0.08, 0.05), angle, art)

@@ -12,6 +12,7 @@ from ...capture.camera import fit_size
 from ...capture.geometry import Similarity
 from ...capture.saved_map import SavedMap
 from ...models.fitting.pose_interpolation import interpolate_poses
+from ...models.fitting.recipe import Recipe
 from ...models.fitting.trainer import Trainer
 from ..events import Finishing
 from ..store.record import ScanRecord, State
@@ -28,7 +29,9 @@ _BREADTH_POWER = 0.7  # a scene twice as broad gets less than twice the steps
 _FULL_KEYFRAMES = 20  # a segment with fewer gets fewer steps
 _GROW_FROM, _GROW_SHARE = 0.2, 0.3  # for an added walk: its place in the schedule, and the steps that any one takes
 _LITTLE = 0.1  # of the keyframes
-_COARSE_COST = 0.3  # of a step, against a full-size one
+_COARSE_COST = 0.4  # of a step, against a full-size one
+_RESEEDING_COST, _SHOWN_FROM = 0.12, 0.1  # shares of the work
+_WORTH_RESEEDING = 5  # seconds of a live scan's wait. With less, what was fitted while walking is the better start
 
 
 @dataclass
@@ -104,8 +107,12 @@ class _FinalFit:
         bounds, began = np.r_[0, np.cumsum(sizes)] / sizes.sum(), time.monotonic()
         for i, draft in enumerate(drafts):
             before = draft.keyframe_poses()
-            progress = self._reported(self._progress(sizes[i]), bounds[i : i + 2], began, drafts[0].trainer)
-            draft.trainer.finish(self.run.resources.recipe, breadths[i], progress, draft.rough_poses)
+            trainer, plan = draft.trainer, self.run.resources.recipe.for_size(draft.long_side())
+            report = _Reporter(self.run, drafts[0].trainer, bounds[i : i + 2], began)
+            keys = set(trainer.views.keys()) - (draft.fitted if self.start else set())
+            if keys and not (self.run.live and plan.live_seconds < _WORTH_RESEEDING):
+                trainer.reseed(keys, plan, breadths[i], self.run.resources.net, report.reseeding)
+            trainer.finish(plan, breadths[i], self._reported(self._progress(sizes[i]), plan, report), draft.rough_poses)
             yield _segment(draft, before)
 
     def _progress(self, size: float) -> Iterator[float]:
@@ -117,23 +124,43 @@ class _FinalFit:
                 return
             yield self.start + (1 - self.start) * max(step / steps, late)
 
-    def _work_done(self, progress: float) -> float:
+    def _reported(self, progress: Iterator[float], plan: Recipe, report: "_Reporter") -> Iterator[float]:
         def work(progress: float) -> float:
-            return progress - (1 - _COARSE_COST) * min(progress, self.run.resources.recipe.schedule.coarse_until)
+            return progress - (1 - _COARSE_COST) * min(progress, plan.schedule.coarse_until)
 
-        return (work(progress) - work(self.start)) / (work(1) - work(self.start))
-
-    def _reported(self, progress: Iterator[float], span: Floats, began: float, shown: Trainer) -> Iterator[float]:
-        """Passes `progress` on, and tells the listener. `span` is this segment's part of the whole."""
-        due = 0.0
         for now in progress:
             yield now
-            if time.monotonic() > due:
-                fraction = float(np.interp(self._work_done(now), [0, 1], span))
-                left = (time.monotonic() - began) * (1 - fraction) / fraction if fraction > 0.02 else None
-                self.run.listener(Finishing(fraction, left, len(shown.population)))
-                self.run.previewer.offer(shown)
-                due = time.monotonic() + _REPORT_SECONDS
+            report.fitting((work(now) - work(self.start)) / (work(1) - work(self.start)))
+
+
+@dataclass
+class _Reporter:
+    """Tells the listener how far a segment has come. `span` is its part of the whole."""
+
+    run: Run
+    shown: Trainer
+    span: Floats
+    began: float
+    due: float = 0.0
+
+    def reseeding(self, share: float) -> bool:
+        """Whether to go on."""
+        self._tell(share * _RESEEDING_COST)
+        return not self.run.stop.is_set()
+
+    def fitting(self, share: float) -> None:
+        # Fresh seeds look worse than the scene that the viewer has already.
+        if self._tell(_RESEEDING_COST + share * (1 - _RESEEDING_COST)) and share > _SHOWN_FROM:
+            self.run.previewer.offer(self.shown)
+
+    def _tell(self, share: float) -> bool:
+        if time.monotonic() < self.due:
+            return False
+        fraction = float(np.interp(share, [0, 1], self.span))
+        left = (time.monotonic() - self.began) * (1 - fraction) / fraction if fraction > 0.02 else None
+        self.run.listener(Finishing(fraction, left, len(self.shown.population)))
+        self.due = time.monotonic() + _REPORT_SECONDS
+        return True
 
 
 def _segment(draft: Draft, before: dict[int, Pose]) -> Segment:

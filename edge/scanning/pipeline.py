@@ -64,7 +64,7 @@ class Pipeline:
             self._sequence = self._resume()
         else:
             spans = {number: replace(span, seen=0) for number, span in earlier.spans.items()}
-            self._sequence = ClipSequence(spans, self._resources.settings, self._resources.max_size, None)
+            self._sequence = ClipSequence(spans, self._resources.settings, run.live_size, None)
 
     def __enter__(self) -> Self:
         with ExitStack() as held:
@@ -173,7 +173,7 @@ class Pipeline:
             keyframes += ranked
         self._segments.current = self._segments.trainers[0]
         model = keyframes[0]
-        size = fit_size(model.camera.width, model.camera.height, min(resources.max_size, resources.hardware.max_size))
+        size = fit_size(model.camera.width, model.camera.height, self._run.live_size)
         saved_map = self._folder.load_map() or map_from_keyframes(self._folder, self._resumed)
         with reading(self._folder.path / MAP):
             self._tracker.resume(saved_map, keyframes, size)

@@ -56,7 +56,7 @@ def _sources(run: Run, earlier: Scan, max_frames: float) -> dict[Clip, Input]:
     folder, sources, faults = run.folder, {}, []
     for clip in run.was.clips:
         try:
-            sources[clip] = folder.footage.open(clip, run.resources.max_size)
+            sources[clip] = folder.footage.open(clip, run.live_size)
         except UserError as error:
             faults.append(error)
             run.clips.append(clip)

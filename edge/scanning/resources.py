@@ -48,7 +48,14 @@ class Resources:
 
     @property
     def max_size(self) -> int:
-        return self.asked.max_size or self.hardware.max_size
+        """The long side of the final fit."""
+        sizes = self.hardware.live_size, self.hardware.max_size, self.hardware.max_size * 3 // 2
+        return self.asked.max_size or dict(zip(Quality, sizes, strict=True))[self.asked.quality]
+
+    @property
+    def live_size(self) -> int:
+        """The long side at which frames are tracked, seeded and previewed."""
+        return min(self.max_size, self.hardware.live_size)
 
     @property
     def max_splats(self) -> int:

@@ -28,6 +28,11 @@ class Run:
     notes: list[str] = field(default_factory=list)  # warnings about its footage
     clips: list[Clip] = field(default_factory=list)  # that it is through with
 
+    @property
+    def live_size(self) -> int:
+        """The long side of frames as they arrive. Without footage to enlarge them from, it is the final one."""
+        return self.resources.live_size if self.was.clips else self.resources.max_size
+
     @classmethod
     def of(
         cls,

@@ -12,12 +12,14 @@ from ...export.mesh.open import OpenSurface
 from ...export.stream.encoder import StreamEncoder
 from ...models.backends.cpu.backend import CpuBackend
 from ...models.backends.trial import trial
+from ...models.depth import stereo
 from ...models.gaussians import Gaussians
 
 
 def warm_up() -> None:
     trial(CpuBackend)  # exports draw with it, whatever the scan was fitted on
     tracker.warm_up()
+    stereo.warm_up()
     StreamEncoder(max_splats=1)
     _mesh_a_wall()
 

@@ -23,6 +23,7 @@ _NVIDIA, _DISPLAY_CONTROLLER = "0x10de", "0x03"
 class Hardware:
     name: str
     make_backend: Callable[[], Backend]
+    live_size: int  # the long side of the pictures that are fitted while frames arrive
     max_size: int  # the defaults for those settings
     max_splats: int
     view_bytes: int  # for the views that a back end holds at once
@@ -35,7 +36,9 @@ def cpu() -> Hardware:
     from .cpu.backend import CpuBackend
 
     cores = os.cpu_count() or 1
-    return Hardware(f"cpu ({cores} cores)", CpuBackend, 640 if cores < 8 else 960, 1_000_000, 320 << 20)
+    return Hardware(
+        f"cpu ({cores} cores)", CpuBackend, *((640, 1280) if cores < 8 else (960, 1600)), 1_000_000, 320 << 20
+    )
 
 
 def has_nvidia_gpu(root: Path = Path("/")) -> bool:
@@ -73,11 +76,12 @@ def cuda(announce: Callable[[str], None]) -> Hardware:
 
 def sized_gpu(name: str, make_backend: Callable[[], Backend], memory: float, integrated: bool) -> Hardware:
     """`memory` is the number of bytes that we may take."""
-    roomy = memory > 5 * _GIGABYTE
+    live_size = 1280 if memory > 5 * _GIGABYTE else 960 if memory > 2 * _GIGABYTE else 640
     return Hardware(
         name=f"cuda ({name})",
         make_backend=make_backend,
-        max_size=1280 if roomy else 960 if memory > 2 * _GIGABYTE else 640,
+        live_size=live_size,
+        max_size=live_size * 3 // 2,
         max_splats=min(_MOST_SPLATS, max(1, int(_SPLAT_SHARE * memory / _SPLAT_BYTES / 100_000)) * 100_000),
         view_bytes=int(_VIEW_SHARE * memory),
         effort=1.0 if integrated else 2.0,

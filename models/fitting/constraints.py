@@ -9,10 +9,9 @@ from scipy.spatial import KDTree
 from ...capture.arrays import Floats, Ints, Mask
 from ...capture.keyframe import Keyframe
 from ..gaussians import Gaussians
+from .recipe import ShapeLimits
 from .views import typical_depth
 
-_MAX_LENGTH = 15  # of the longest axis over the second: more is a needle
-_MAX_ANGLE = 0.2  # of a scale over the distance from the walk: more is fog
 _MAX_DISTANCE = 100  # typical depths: the sky is drawn here, where it shows no parallax and every format can hold it
 _CLEARANCE = 0.25  # of the distance to the nearest things that were tracked
 _SAMPLE, _CACHED_POINTS = 32, 4096
@@ -47,15 +46,18 @@ class CameraPath:
         return near
 
 
-def clamp_scales(gaussians: Gaussians, path: CameraPath) -> tuple[Ints, Mask]:
+def clamp_scales(gaussians: Gaussians, path: CameraPath, limits: ShapeLimits) -> tuple[Ints, Mask]:
     """Brings them within the limits, in place. Gives the rows that it changed, and those that are past mending."""
     offsets = path.offsets(gaussians.means)
     distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) + 1e-9
     a, b, c = np.ascontiguousarray(gaussians.log_scales.T)
-    low, high = np.minimum(a, b), np.maximum(a, b)
-    longest = np.minimum(np.maximum(low, np.minimum(high, c)) + log(_MAX_LENGTH), np.log(_MAX_ANGLE * distances))
+    middle = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    longest = np.minimum(middle + log(limits.length), np.log(limits.angle * distances))
+    thinnest, thickness = gaussians.log_scales.argmin(axis=1), middle + log(limits.thickness)
+    thick = np.minimum(np.minimum(a, b), c) > thickness
+    gaussians.log_scales[thick, thinnest[thick]] = thickness[thick]
     farthest = _MAX_DISTANCE * path.depth
-    changed = np.flatnonzero((np.maximum(high, c) > longest) | (distances > farthest))
+    changed = np.flatnonzero((np.maximum(np.maximum(a, b), c) > longest) | (distances > farthest) | thick)
     nearer = np.minimum(1, farthest / distances[changed, None])
     gaussians.log_scales[changed] = np.minimum(gaussians.log_scales[changed], longest[changed, None]) + np.log(nearer)
     gaussians.means[changed] -= (1 - nearer) * offsets[changed]

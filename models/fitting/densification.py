@@ -12,6 +12,7 @@ from ..gaussians import Gaussians
 from ..morton import morton_order
 from .constraints import CameraPath, clamp_scales
 from .population import Population
+from .recipe import ShapeLimits
 
 _MIN_OPACITY = 0.02
 _MIN_PIXELS = 0.02  # a Gaussian that paints less than this, whenever it shows, is not worth its place
@@ -23,14 +24,19 @@ _ORDER_BITS = 16
 logger = logging.getLogger(__name__)
 
 
-def densify_and_prune(population: Population, statistics: Statistics, path: CameraPath, budget: int) -> None:
-    """One round: prunes what does not show, then splits or clones by gradient and error until `budget` is reached."""
+def densify_and_prune(
+    population: Population, statistics: Statistics, path: CameraPath, limits: ShapeLimits, budget: int, patience: float
+) -> None:
+    """One round: prunes what does not show, then splits or clones by gradient and error until `budget` is reached.
+
+    A Gaussian that has been hidden for over `patience` steps goes too: only a view from off the walk would show it.
+    """
     gaussians = population.backend.snapshot(degree=0)  # harmonics are most of a row, and can stay where they are
-    changed, unsound = clamp_scales(gaussians, path)
+    changed, unsound = clamp_scales(gaussians, path, limits)
     seen, visits = statistics.visits > 0, np.maximum(statistics.visits, 1)
     painted = statistics.weight / visits * path.pixels
     idle = (gaussians.opacity_logits < logit(_MIN_OPACITY)) | (seen & (painted < _MIN_PIXELS))
-    kept = np.flatnonzero(~(idle | unsound))
+    kept = np.flatnonzero(~(idle | unsound | (population.unseen_steps > patience)))
 
     # Either alone does worse: the gradient favours edges, and the error favours what is large.
     score = statistics.screen_gradient * statistics.error / visits

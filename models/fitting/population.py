@@ -17,6 +17,7 @@ class Population:
         self.backend = backend
         self.ids: Ints = np.zeros(0, np.int64)
         self.owners: Ints = np.zeros(0, np.int64)
+        self.unseen_steps: Ints = np.zeros(0, np.int64)  # since each last showed
         self._next_id = first_id
 
     def __len__(self) -> int:
@@ -32,7 +33,7 @@ class Population:
 
     def keep(self, rows: Ints) -> None:
         self.backend.keep(rows)
-        self.ids, self.owners = self.ids[rows], self.owners[rows]
+        self.ids, self.owners, self.unseen_steps = self.ids[rows], self.owners[rows], self.unseen_steps[rows]
 
     def raise_degree(self, degree: int) -> None:
         self.backend.append(Gaussians.empty().with_degree(degree))
@@ -55,4 +56,5 @@ class Population:
         """Gives ids to the rows that were just added."""
         self.ids = np.concatenate([self.ids, self._next_id + np.arange(len(owners))])
         self.owners = np.concatenate([self.owners, owners])
+        self.unseen_steps = np.pad(self.unseen_steps, (0, len(owners)))
         self._next_id += len(owners)

@@ -1,27 +1,41 @@
 """The fit's tuning: how hard to fit, and how that changes from start to end. `dataclasses.replace` tries others."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from math import log2
 
 from ..backends.base import Rates
+from ..depth.stereo import StereoSettings
+
+_USUAL_SIDE = 640
+
+
+@dataclass(frozen=True)
+class ShapeLimits:
+    """Beyond these a Gaussian may fit the photos, but spoils other views."""
+
+    length: float = 10  # of the longest axis over the second: more is a needle
+    thickness: float = 0.2  # of the shortest axis over the second: a surface is flat
+    angle: float = 0.06  # of a scale over the distance from the walk: more is fog
 
 
 @dataclass(frozen=True)
 class Schedule:
     """When things happen, as shares of the final fit, and the learning rates at its start and its end.
 
-    With so few steps for each Gaussian, rates far above the usual ones pay.
+    With so few steps for each Gaussian, rates far above the usual ones pay. Not for means: they start on the surface.
     """
 
-    harmonics_from: float = 0.3
-    coarse_until: float = 0.45  # half-size images, under a depth loss that fades
+    first_count: float = 0.5  # the share of the final count that is seeded
+    harmonics_from: float = 0.25
+    coarse_until: float = 0.4  # half-size images
     resume_from: float = 0.55  # where a scene that is already sharp enters
     full_count_at: float = 0.6
     densify_until: float = 0.7
     prune_until: float = 0.93
-    depth_weight: float = 0.05
-    means: tuple[float, float] = 7e-3, 3e-5
-    log_scales: tuple[float, float] = 0.09, 0.018
-    quaternions: tuple[float, float] = 0.026, 0.008
+    depth_weight: float = 0.08
+    means: tuple[float, float] = 1.5e-3, 3e-5
+    log_scales: tuple[float, float] = 0.14, 0.022
+    quaternions: tuple[float, float] = 0.04, 0.01
     opacity_logits: float = 0.05
     colours: tuple[float, float] = 0.03, 0.0045
     exposure: tuple[float, float] = 8e-3, 1e-3
@@ -48,7 +62,15 @@ class Recipe:
     degree: int  # of the harmonics
     harmonics_rate: float  # at first. A long fit does better with less: it would learn each view's own noise
     live_seconds: float  # a live scan's wait after the last frame, at most: a slow box takes fewer steps
+    stereo: StereoSettings = field(default_factory=StereoSettings)
     schedule: Schedule = Schedule()
+    limits: ShapeLimits = ShapeLimits()
+
+    def for_size(self, long_side: int) -> "Recipe":
+        """Larger images have less detail in each pixel, so they get fewer Gaussians for each, and more coarse steps."""
+        octaves = max(0.0, log2(long_side / _USUAL_SIDE))
+        schedule = replace(self.schedule, coarse_until=min(0.75, self.schedule.coarse_until + 0.2 * octaves))
+        return replace(self, density=self.density * 0.65**octaves, schedule=schedule)
 
     def stage(self, progress: float, rough_poses: bool = False) -> Stage:
         """The step at a `progress` of the final fit from 0 to 1."""
@@ -61,15 +83,17 @@ class Recipe:
         return Stage(
             Rates(*shape, plan.opacity_logits, fading(*plan.colours), harmonics),
             coarse=progress < plan.coarse_until,
-            depth_weight=plan.depth_weight * max(0.0, 1 - progress / plan.coarse_until),
+            depth_weight=plan.depth_weight,
             exposure_rate=fading(*plan.exposure),
             # Poses that were adjusted all together are better than the pictures' gradients can make them.
             pose_rate=fading(*plan.pose) if rough_poses else 0.0,
         )
 
 
-FAST = Recipe(steps=200, density=0.1, degree=2, harmonics_rate=0.01, live_seconds=1.2)
-BALANCED = Recipe(steps=900, density=0.16, degree=3, harmonics_rate=0.005, live_seconds=12)
-BEST = Recipe(steps=2400, density=0.25, degree=3, harmonics_rate=0.003, live_seconds=90)
-# While frames arrive the scene is on show, so it moves more gently.
-WALKING = replace(FAST.stage(0.2), depth_weight=FAST.schedule.depth_weight)
+FAST = Recipe(170, 0.1, 2, 0.01, 1.2, StereoSettings(sweeps=(3, 2), sources=3), Schedule(0.75, coarse_until=0.45))
+BALANCED = Recipe(steps=760, density=0.16, degree=3, harmonics_rate=0.005, live_seconds=12)
+BEST = Recipe(steps=3000, density=0.3, degree=3, harmonics_rate=0.003, live_seconds=90)
+
+# While frames arrive, seeds are round and their depths are rough, so they have further to go.
+WALKING = Stage(Rates(2.4e-3, 0.065, 0.02, 0.05, 0.02, 0.0), True, 0.05, 5e-3, 0.0)
+WALKING_LIMITS = ShapeLimits(length=15, thickness=1, angle=0.2)

@@ -1,23 +1,31 @@
 """3D Gaussian splatting (Kerbl et al., 2023) of one segment: as its keyframes arrive, then on all of them together."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain, compress
+from math import inf
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ...capture.camera import Camera
 from ...capture.geometry import Similarity
 from ...capture.keyframe import Correction, Keyframe
 from ..backends.hardware import Hardware
+from ..depth.depth_map import DepthMap
 from ..depth.net import DepthNet
 from ..gaussians import Gaussians
 from . import densification, recipe
 from .constraints import CameraPath
+from .dense_depth import DenseDepth
+from .photometry import Glance, exposure_gains, view_weights
 from .population import Population
-from .recipe import Recipe, Stage
+from .recipe import Recipe, ShapeLimits, Stage
 from .seeding import seed
+from .surface_seeding import surface_seeds, uncovered
+from .transients import painted_over, with_better_masks
 from .undistort import pinhole_for
-from .views import ReadPicture, Views
+from .views import ReadPicture, Views, typical_depth
 
 _ROUND_STEPS = 100  # between densifications
 _LEARN_STEPS = 10  # between changes of poses and exposures: a GPU runs this far ahead
@@ -26,6 +34,9 @@ _WALKING_DENSITY = 0.08
 _BRIGHTEST_BACKGROUND = 0.3  # brighter ones cost dark scenes half a decibel
 _BREADTH_SAMPLES = 12
 _READ_TOGETHER = 12
+_OWNER_STRIDE = 4
+_PATIENCE = 2  # rounds of all the views
+_SHARP_ENOUGH = 0.5  # of a view's weight, for stereo
 _OUT_OF_MEMORY_CUT, _FEWEST_SPLATS = 0.75, 1000
 
 
@@ -42,19 +53,58 @@ class Trainer:
         self._steps_in_round = 0
 
     def add(self, keyframe: Keyframe, net: DepthNet | None) -> None:
-        self.views.add(keyframe)
+        picture = self._read_picture(keyframe)
+        self.views.add(keyframe, Glance.at(picture))
         with self._within_memory():
-            seeds = seed(self.backend, keyframe, self._read_picture(keyframe), net, self.max_splats)
-            self.views.add(keyframe, seeds.inverse_depth)
+            seeds = seed(self.backend, keyframe, picture, net, self.max_splats)
+            self.views.set_prior(keyframe.frame.index, seeds.inverse_depth)
             self.population.append(seeds.gaussians, keyframe.frame.index)
         if len(self.population) > self.max_splats:
             self._prune_to(int(0.9 * self.max_splats))
 
-    def resume(self, keyframes: Iterable[Keyframe], gaussians: Gaussians) -> None:
-        """Takes up a scene that was fitted before."""
+    def reseed(
+        self, keys: Collection[int], plan: Recipe, breadth: float, net: DepthNet | None, go_on: Callable[[float], bool]
+    ) -> None:
+        """Replaces these keyframes' Gaussians by flat ones on the surfaces that multi-view stereo finds.
+
+        Poses must be final, in an upright world. `go_on` is told the share that is done, and may call it off.
+        """
+        keyframes, glances = self.views.keyframes(), self.views.glances()
+        for keyframe in list(with_better_masks(keyframes, self._read_picture)):
+            if keyframe.frame.index in keys:
+                self.views.revise(keyframe)
+        sharp = list(compress(self.views.keyframes(), view_weights(glances) > _SHARP_ENOUGH))
+        if not (maps := DenseDepth(sharp, self._read_picture, plan.stereo).maps(keys, go_on)):
+            return
+        for keyframe, gain in zip(keyframes, exposure_gains(keyframes, glances), strict=True):
+            if (key := keyframe.frame.index) in keys:
+                self.views.set_gain(key, gain)
+                self.views.set_prior(key, maps[key].prior(typical_depth(keyframe)) if key in maps else None)
+        self.population.keep(np.flatnonzero(~np.isin(self.population.owners, list(keys))))
+        count = min(plan.density * self._pixels() * breadth, self.max_splats) * plan.schedule.first_count
+        with self._within_memory():
+            self._seed_surfaces(maps, int(count * len(keys) / len(self.views)), net)
+        if len(self.population) > self.max_splats:
+            self._prune_to(self.max_splats)
+
+    def _seed_surfaces(self, maps: Mapping[int, DepthMap], count: int, net: DepthNet | None) -> None:
+        """First what stereo matched; then the rest, as it is seeded while walking; last, what moving things hid."""
+        bare = {key: uncovered(self.backend, depth) for key, depth in maps.items()}
+        self.population.append(*surface_seeds(bare, count))
+        rest = [depth.densified(self.views[key]) for key, depth in maps.items()]
+        hidden = (painted_over(each, self._read_picture(each)) for each in rest if each.moving is not None)
+        for keyframe, picture in chain(((each, self._read_picture(each)) for each in rest), hidden):
+            seeds = seed(self.backend, keyframe, picture, net, self.max_splats)
+            self.population.append(seeds.gaussians, keyframe.frame.index)
+
+    def resume(self, keyframes: Sequence[Keyframe], gaussians: Gaussians) -> None:
+        """Takes up a scene that was fitted before. A Gaussian belongs to the keyframe with the nearest sparse point."""
         for keyframe in keyframes:
             self.views.add(keyframe)
-        self.population.append(gaussians)
+        points = [np.r_[each.sparse_points[::_OWNER_STRIDE], each.world_from_camera[None, :3, 3]] for each in keyframes]
+        owners = np.repeat([each.frame.index for each in keyframes], [len(its) for its in points])
+        nearest = KDTree(np.concatenate(points)).query(np.nan_to_num(gaussians.means), eps=1, workers=-1)[1]
+        self.population.append(gaussians, owners[nearest])
         if len(self.population) > self.max_splats:
             self._prune_to(self.max_splats)
 
@@ -89,7 +139,7 @@ class Trainer:
             among = keys[-_RECENT:] if self._random.random() < _RECENT_SHARE else keys
             self._step([among[self._random.integers(len(among))]], recipe.WALKING)
             if self._steps_in_round >= self._round_steps:
-                self._densify(_WALKING_DENSITY * self._pixels() * self.breadth())
+                self._densify(_WALKING_DENSITY * self._pixels() * self.breadth(), recipe.WALKING_LIMITS, inf)
 
     def breadth(self) -> float:
         """How many views it takes to see the scene: all its Gaussians, over those that show in one."""
@@ -104,6 +154,7 @@ class Trainer:
     def finish(self, plan: Recipe, breadth: float, progress: Iterable[float], rough_poses: bool = False) -> None:
         """Takes a step for each value of `progress`, which runs up to 1: the caller decides how fast."""
         self.views.drop_pictures()
+        self.population.unseen_steps[:] = self._steps_in_round = 0
         start_count, start, degree = len(self.population), None, 0
         end_count = max(start_count, plan.density * self._pixels() * breadth)
         for now, coming in zip(progress, self._shuffled_keys(), strict=False):
@@ -115,7 +166,9 @@ class Trainer:
             self._step(coming, plan.stage(now, rough_poses))
             if now < plan.schedule.prune_until and self._steps_in_round >= self._round_steps:
                 budget = np.interp(now, [start, plan.schedule.full_count_at], [start_count, end_count])
-                self._densify(budget if now < plan.schedule.densify_until else 0)
+                self._densify(
+                    budget if now < plan.schedule.densify_until else 0, plan.limits, _PATIENCE * len(self.views)
+                )
 
     def polish(self, stages: Iterable[Stage]) -> None:
         """Steps that add and remove nothing."""
@@ -127,8 +180,10 @@ class Trainer:
 
     def _shuffled_keys(self) -> Iterator[list[int]]:
         """For each step its key, then those of the next few whose pictures can be read along with its own."""
+        every, weights, due = np.array(sorted(self.views.keys())), view_weights(self.views.glances()), np.zeros(1)
         while True:
-            keys = self._random.permutation(self.views.keys()).tolist()
+            due = due % 1 + weights  # a blurred view sits out most rounds
+            keys = self._random.permutation(every[due >= 1]).tolist()
             for i in range(len(keys)):
                 yield keys[i : i + (1 if i % _READ_TOGETHER else _READ_TOGETHER)]
 
@@ -146,11 +201,12 @@ class Trainer:
         if self._steps_in_round % _LEARN_STEPS == 0:
             self.views.learn(self.backend.take_view_gradients(), stage)
 
-    def _densify(self, budget: float) -> None:
-        statistics = self.backend.take_statistics()
+    def _densify(self, budget: float, limits: ShapeLimits, patience: float) -> None:
+        statistics, population = self.backend.take_statistics(), self.population
+        population.unseen_steps = (population.unseen_steps + self._steps_in_round) * (statistics.visits == 0)
         with self._within_memory():
-            path = CameraPath(self.views.keyframes())
-            densification.densify_and_prune(self.population, statistics, path, int(min(budget, self.max_splats)))
+            path, count = CameraPath(self.views.keyframes()), int(min(budget, self.max_splats))
+            densification.densify_and_prune(population, statistics, path, limits, count, patience)
         self._steps_in_round = 0
 
     @contextmanager

@@ -50,8 +50,8 @@ def undistorted(picture: Picture, keyframe: Keyframe, pinhole: Camera, backdrop:
         if backdrop is None:
             photo[..., 3] = np.minimum(photo[..., 3], matte)
         else:
-            cover = matte[..., None] / np.float32(255)
-            photo[..., :3] = np.rint(photo[..., :3] * cover + 255 * backdrop * (1 - cover))
+            cover = matte[..., None]  # a cut-out's colours are premultiplied, and a photo's are cut down to that
+            photo[..., :3] = np.rint(np.minimum(photo[..., :3], cover) + backdrop * (255 - cover))
     result: Picture = photo
     return result
 

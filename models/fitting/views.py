@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -15,6 +16,7 @@ from ...capture.camera import Camera
 from ...capture.geometry import invert, make_pose
 from ...capture.keyframe import Keyframe
 from ..backends.base import ADAM_BETA2, Backend, Step, View, ViewGradient
+from .photometry import CLIPPED, Glance
 from .recipe import Stage
 from .undistort import pinhole_for, undistorted
 
@@ -22,19 +24,22 @@ ReadPicture: TypeAlias = Callable[[Keyframe], Picture]
 _NEUTRAL = np.array([[1.0, 1, 1], [0, 0, 0]])
 _MAX_COLOUR = 1.0  # most viewers blend in 8 bits, and would clip anything brighter
 _EXPOSURE_DECAY = 0.01
+_OVEREXPOSED = 0.1  # of a gain above one
 _STALE_RADIAL = 0.01  # pictures undistorted with a term further off than this are made again
 
 
 @dataclass
 class _Fitted:
     keyframe: Keyframe
-    inverse_depth: Floats | None  # a prior and its weight, in units of the keyframe's own depth
-    exposure: Floats = field(default_factory=lambda: np.zeros((2, 3)))  # from neutral
+    exposure: Floats  # (2, 3), from neutral
+    inverse_depth: Floats | None = None  # a prior and its weight, in units of the keyframe's own depth
     squares: Floats = field(default_factory=lambda: np.zeros(4))  # of its gradients, as RMSProp keeps them
     visits: int = 0
+    glance: Glance | None = None
 
     def __post_init__(self) -> None:
         self.depth = typical_depth(self.keyframe)
+        self.usual_exposure = self.exposure.copy()  # towards which it decays
 
 
 def typical_depth(keyframe: Keyframe) -> float:
@@ -69,17 +74,45 @@ class Views:
         return list(self._fitted)
 
     def keyframes(self) -> list[Keyframe]:
-        return [self[key] for key in sorted(self._fitted)]
+        """In order, each with the exposure that has been found for it."""
+        mean = self._exposure_sum / max(1, len(self))
+        return [replace(its.keyframe, exposure=its.exposure - mean) for _, its in sorted(self._fitted.items())]
 
-    def add(self, keyframe: Keyframe, inverse_depth: Floats | None = None) -> None:
-        self._fitted[keyframe.frame.index] = _Fitted(keyframe, inverse_depth)
+    def add(self, keyframe: Keyframe, glance: Glance | None = None) -> None:
+        exposure = np.zeros((2, 3)) if keyframe.exposure is None else np.array(keyframe.exposure, float)
+        self._fitted[keyframe.frame.index] = _Fitted(keyframe, exposure, glance=glance)
+        self._exposure_sum += exposure
+
+    def glances(self) -> list[Glance]:
+        """In order. Pictures are read only the first time."""
+        lacking = [fitted for fitted in self._fitted.values() if fitted.glance is None]
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            found = threads.map(lambda fitted: Glance.at(self._read_picture(fitted.keyframe)), lacking)
+            for fitted, glance in zip(lacking, found, strict=True):
+                fitted.glance = glance
+        return [fitted.glance for _, fitted in sorted(self._fitted.items()) if fitted.glance]
+
+    def set_gain(self, key: int, gain: Floats) -> None:
+        fitted, exposure = self._fitted[key], np.array([gain - 1, np.zeros(3)])
+        self._exposure_sum += exposure - fitted.exposure
+        fitted.exposure, fitted.usual_exposure = exposure, exposure.copy()
+
+    def set_prior(self, key: int, inverse_depth: Floats | None) -> None:
+        self._fitted[key].inverse_depth = inverse_depth
+        if key in self._held:
+            self._drop(key)
 
     def revise(self, keyframe: Keyframe) -> None:
         key, fitted = keyframe.frame.index, self._fitted[keyframe.frame.index]
+        resized = keyframe.camera.width != fitted.keyframe.camera.width
         fitted.keyframe, fitted.depth = keyframe, typical_depth(keyframe)
         if key in self._held:
             camera, _, depth = self._held[key]
-            if abs(camera.radial - keyframe.camera.radial) > _STALE_RADIAL or abs(fitted.depth / depth - 1) > 0.02:
+            if (
+                resized
+                or abs(camera.radial - keyframe.camera.radial) > _STALE_RADIAL
+                or abs(fitted.depth / depth - 1) > 0.02
+            ):
                 self._drop(key)
 
     def remove(self, key: int) -> None:
@@ -101,7 +134,10 @@ class Views:
         def prepared(key: int) -> tuple[int, Camera, Picture]:
             keyframe = self[key]
             pinhole = pinhole_for(keyframe.camera, 1 + coarse)
-            return key, pinhole, undistorted(self._read_picture(keyframe), keyframe, pinhole, _backdrop(keyframe))
+            photo = undistorted(self._read_picture(keyframe), keyframe, pinhole, _backdrop(keyframe))
+            if self._fitted[key].usual_exposure[0].max() > _OVEREXPOSED:  # darker views know what it clipped
+                photo[..., 3] &= cv2.inRange(photo, np.zeros(4), np.array([CLIPPED, CLIPPED, CLIPPED, 255.0]))
+            return key, pinhole, photo
 
         if lacking := [key for key in keys if key not in self._held or self._held[key][1] != coarse]:
             with ThreadPoolExecutor(os.cpu_count()) as threads:
@@ -129,7 +165,9 @@ class Views:
             fitted.visits += 1
             fitted.squares += (np.mean(parts**2, axis=1) - fitted.squares) * max(1 - ADAM_BETA2, 1 / fitted.visits)
             moves = -parts / (np.sqrt(fitted.squares)[:, None] + 1e-20)
-            change = stage.exposure_rate * moves[2:] * [[1], [0.2]] - _EXPOSURE_DECAY * fitted.exposure
+            change = stage.exposure_rate * moves[2:] * [[1], [0.2]] - _EXPOSURE_DECAY * (
+                fitted.exposure - fitted.usual_exposure
+            )
             fitted.exposure += change
             self._exposure_sum += change
             if stage.pose_rate:

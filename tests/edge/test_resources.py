@@ -85,7 +85,7 @@ def notices_of(settings):
 def test_a_gpu_that_works_is_used_unless_the_cpu_is_asked_for(monkeypatch):
     pretend_gpu(monkeypatch, CudaBackend)
     resources, notices = notices_of(NO_NET)
-    assert notices == ["Fitting on cuda (Pretend)."] and not resources.warnings and resources.max_size == 1280
+    assert notices == ["Fitting on cuda (Pretend)."] and not resources.warnings and resources.live_size == 1280
     resources, notices = notices_of(replace(NO_NET, device=Device.CPU))
     assert not notices and not resources.hardware.is_gpu
 

@@ -36,7 +36,9 @@ def walked_live(hardware: Hardware, keyframes: list[Keyframe], rate: float) -> t
 
 
 def finished(trainer: Trainer, progress: Iterable[float]) -> Trainer:
-    trainer.finish(recipe.BALANCED, trainer.breadth(), progress)
+    breadth = trainer.breadth()
+    trainer.reseed(trainer.views.keys(), recipe.BALANCED, breadth, None, lambda _: True)
+    trainer.finish(recipe.BALANCED, breadth, progress)
     return trainer
 
 

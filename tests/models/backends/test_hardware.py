@@ -69,8 +69,8 @@ def test_budgets_follow_the_memory_and_leave_a_jetsons_cpu_most_of_it(box):
     orin = hardware.cuda(print)
     box.gpu.is_integrated = 0
     desktop = hardware.cuda(print)
-    assert (orin.max_size, orin.max_splats, box.ceilings) == (960, 1_000_000, [0.4])
-    assert (desktop.max_size, desktop.max_splats) == (1280, 3_000_000) and desktop.view_bytes > orin.view_bytes
+    assert (orin.live_size, orin.max_splats, box.ceilings) == (960, 1_000_000, [0.4])
+    assert (desktop.live_size, desktop.max_splats) == (1280, 3_000_000) and desktop.view_bytes > orin.view_bytes
     assert hardware.sized_gpu("busy", None, 0.1 * GIGABYTE, integrated=False).max_splats > 0
 
 

@@ -1,20 +1,23 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
 from support.backend_suite import holding, psnr
-from support.walks import TINY, orbit_walk
+from support.walks import TINY, orbit_walk, passer_mask, with_passer
 from walksplat.capture.geometry import Similarity, invert, make_pose, transform
 from walksplat.capture.keyframe import Correction, Tracked
 from walksplat.models.backends import hardware
 from walksplat.models.backends.cpu.backend import CpuBackend
 from walksplat.models.depth.net import DepthNet
 from walksplat.models.fitting import recipe
+from walksplat.models.fitting.photometry import Glance, exposure_gains
 from walksplat.models.fitting.pose_interpolation import interpolate_poses
 from walksplat.models.fitting.segments import SegmentTrainers
 from walksplat.models.fitting.trainer import Trainer
+from walksplat.models.fitting.transients import with_better_masks
 
 WALK = orbit_walk(32, 50, camera=TINY)
 BETWEEN = [5, 15, 25]  # never keyframes
@@ -34,7 +37,10 @@ def fitted(keyframes, steps=500, trainer=None, net=None, rough_poses=False):
     for keyframe in keyframes:
         trainer.add(keyframe, net)
         trainer.fit_walking(4)
-    trainer.finish(recipe.BALANCED, trainer.breadth(), np.linspace(0, 1, steps), rough_poses)
+    breadth = trainer.breadth()
+    if steps:
+        trainer.reseed(trainer.views.keys(), recipe.BALANCED, breadth, net, lambda _: True)
+    trainer.finish(recipe.BALANCED, breadth, np.linspace(0, 1, steps), rough_poses)
     return trainer
 
 
@@ -59,7 +65,7 @@ def clean(keyframes):
 
 
 def test_new_views_look_right_and_solid(clean):
-    assert score(clean) > 23.8  # without seeds at the anchors the flowers smear, and it is 23.5
+    assert score(clean) > 23.8  # with smeared flowers it is 23.5
     assert clean.backend.render(TINY, WALK.poses[15]).alpha.mean() > 0.98
     assert clean.backend.snapshot().degree == 3
 
@@ -132,6 +138,56 @@ def test_what_moved_leaves_no_ghost(keyframes):
     ]
     colours = fitted(haunted + keyframes[9:], steps=200).backend.snapshot().colours
     assert not np.any(np.linalg.norm(colours - [1, 0, 1], axis=1) < 0.15)
+
+
+def test_what_flow_missed_in_some_keyframes_leaves_no_ghost_either():
+    walk = with_passer(WALK, 4, 28)
+    masks = {k.frame.index: passer_mask(walk, k.frame.index) for k in WALK.keyframes(2)}
+    given = [
+        replace(k, frame=walk.frame(key), moving=masks[key] if key % 6 and masks[key].any() else None)
+        for k, key in zip(WALK.keyframes(2), masks, strict=True)
+    ]
+    found = {k.frame.index: k.moving for k in with_better_masks(given, lambda k: k.frame.image)}
+    for missed in (12, 18):
+        mask = cv2.resize(found[missed].astype(np.uint8), (TINY.width, TINY.height)) > 0
+        assert mask[masks[missed]].mean() > 0.9
+        assert mask[~masks[missed]].mean() < 0.3
+
+
+def test_blurred_keyframes_do_not_blur_the_scene(keyframes, clean):
+    shaken = [k if i % 2 else painted(k, cv2.blur(k.frame.image, (9, 1))) for i, k in enumerate(keyframes)]
+    assert score(fitted(shaken)) > score(clean) - 1
+
+
+def test_gains_are_found_where_they_swing_and_nowhere_else(keyframes):
+    swing = np.exp(0.3 * np.sin(np.arange(len(keyframes)) * 1.1))
+    for gains in (swing, np.ones(len(keyframes))):
+        glances = [
+            Glance.at(painted(k, k.frame.image * gain).frame.image) for k, gain in zip(keyframes, gains, strict=True)
+        ]
+        np.testing.assert_allclose(exposure_gains(keyframes, glances), np.outer(gains, np.ones(3)), rtol=0.08)
+
+
+def test_the_surfaces_are_where_they_should_be(clean):
+    errors = np.abs(clean.backend.render(TINY, WALK.poses[15]).depth / WALK.depth(15) - 1)
+    assert np.median(errors) < 0.03  # at 160 px, from an arc of 50 degrees
+
+
+def test_reseeding_some_keyframes_leaves_the_others_gaussians(keyframes, clean):
+    trainer, old = make_trainer(), clean.backend.snapshot()
+    trainer.resume(keyframes[:10], old)
+    ids = trainer.population.ids
+    for keyframe in keyframes[10:]:
+        trainer.add(keyframe, None)
+    trainer.reseed(trainer.views.keys()[10:], recipe.FAST, 1, None, lambda _: True)
+    assert set(ids) < set(trainer.population.ids)
+
+
+def test_a_reseeding_that_is_called_off_changes_nothing(keyframes):
+    trainer = fitted(keyframes, steps=0)
+    ids = trainer.population.ids
+    trainer.reseed(trainer.views.keys(), recipe.FAST, 1, None, lambda share: share < 0.5)
+    np.testing.assert_array_equal(trainer.population.ids, ids)
 
 
 def test_outside_a_matte_the_scene_is_empty(keyframes):
