@@ -6,7 +6,7 @@ import typer
 
 from ...capture.errors import UserError
 from ..output import never_block
-from . import doctor, exporting, rendering, scanning, serving
+from . import doctor, evaluation, exporting, rendering, scanning, serving
 
 app = typer.Typer(
     help="Walk around with a phone, and get a 3D Gaussian splat scene while you walk.",
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (serving, scanning, exporting, rendering, doctor):
+for commands in (serving, scanning, exporting, rendering, evaluation, doctor):
     app.add_typer(commands.app)
 
 
