@@ -1,6 +1,8 @@
 """Measures cut-outs and their meshes: against the generated still life's true outline, or on scans of real things."""
 
 import argparse
+import shlex
+import subprocess
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,12 +10,14 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 import trimesh
-from scipy.spatial.transform import Rotation
+from bench_surfaces import WALKS, alignment
+from scipy.spatial import KDTree
 
 from walksplat.capture.arrays import Floats, Mask, Pose
 from walksplat.capture.camera import Camera
 from walksplat.capture.geometry import Similarity, invert, look_at, transform
 from walksplat.capture.synthetic.courtyard import courtyard
+from walksplat.capture.synthetic.interiors import ROOM
 from walksplat.capture.synthetic.mesh_builder import at, heading
 from walksplat.capture.synthetic.paths import orbit
 from walksplat.capture.synthetic.render import render
@@ -22,13 +26,14 @@ from walksplat.capture.synthetic.walk import Walk
 from walksplat.edge import api
 from walksplat.edge.exporting import load_scene
 from walksplat.export.budget import ExportScene
+from walksplat.export.formats.axes import LEFT_UP_FORWARD
 from walksplat.export.options import Crop, ExportOptions
 from walksplat.export.viewpoints import Viewpoints
 
 CAMERA = Camera(640, 480, 520.0)
 FRAMES, RADIUS = 120, 2.0  # from there the whole table is in the picture
-NEW_HEIGHTS, NEW_AZIMUTHS, NEW_DISTANCE = (0.4, 0.9, 1.9, 2.8), np.radians([17, 107, 197, 287]), 2.1
-NEAR_FLOOR = 0.05  # metres
+NEW_HEIGHTS, NEW_AZIMUTHS, NEW_DISTANCE = (0.4, 0.9, 1.35, 1.9, 2.8), np.radians([17, 107, 197, 287]), 2.1
+NEAR_FLOOR, NEAR_WALL = 0.05, 0.1  # metres
 
 
 def cut(scan: Path) -> ExportScene:
@@ -66,30 +71,47 @@ def measure_generated(scan: Path, seed: int, quality: api.Quality) -> None:
             for frame in walk.frames():
                 session.add(frame.image)
             session.finish()
-    to_scan, scene = alignment(walk, scan), cut(scan)
+    world, scene = true_from_scan(walk, scan), cut(scan)
     mesh, everywhere = meshed(scene), []
+    mesh.vertices, gaussians = world.points(mesh.vertices), scene.gaussians.transformed(world)
     for height in NEW_HEIGHTS:
         poses = [look_at(NEW_DISTANCE * heading(angle) + at(0, height, 0), at(0, 0.65, 0)) for angle in NEW_AZIMUTHS]
-        views = Viewpoints(CAMERA, [to_scan.pose(pose) for pose in poses])
+        renders, truths = Viewpoints(CAMERA, poses).renders(gaussians), [true_outline(walk, pose) for pose in poses]
         scores = [
             (iou(drawn.alpha > 0.5, truth), iou(silhouette(mesh, pose), truth))
-            for drawn, pose, truth in zip(
-                views.renders(scene.gaussians), views.poses, (true_outline(walk, pose) for pose in poses), strict=True
-            )
+            for drawn, pose, truth in zip(renders, poses, truths, strict=True)
         ]
         everywhere += scores
         print("  IoU from {:.1f} m high: splats {:.3f}, mesh {:.3f}".format(height, *np.mean(scores, axis=0)))
     print("  IoU from all: splats {:.3f}, mesh {:.3f}".format(*np.mean(everywhere, axis=0)))
 
 
-def alignment(walk: Walk, scan: Path) -> Similarity:
-    """From the true world to the scan's, by the cameras' positions."""
-    trajectory = api.load_scan(scan).trajectory
-    found = np.array([pose[:3, 3] for _, pose in trajectory.values()])
-    true = np.array([walk.poses[index][:3, 3] for index in trajectory])
-    ours, theirs = found - found.mean(axis=0), true - true.mean(axis=0)
-    rotation, scale = Rotation.align_vectors(ours, theirs)[0], float(np.linalg.norm(ours) / np.linalg.norm(theirs))
-    return Similarity(rotation.as_matrix(), found.mean(axis=0) - scale * rotation.apply(true.mean(axis=0)), scale)
+def true_from_scan(walk: Walk, scan: Path) -> Similarity:
+    return alignment({index: pose for index, (_, pose) in api.load_scan(scan).trajectory.items()}, walk)
+
+
+def measure_room(scan: Path, command: str) -> None:
+    """Of each true wall and the floor, where the walk saw it: how much has a mesh near it, and how flat that is."""
+    walk = WALKS["room"]()
+    with TemporaryDirectory() as scratch:
+        subprocess.run([*shlex.split(command), "export", scan, f"{scratch}/room.glb", "--mesh"], check=True)
+        stored = trimesh.sample.sample_surface(trimesh.load_mesh(f"{scratch}/room.glb"), 500_000, seed=0)[0]
+    ours = true_from_scan(walk, scan).points(stored * LEFT_UP_FORWARD)
+    rays = walk.camera.rays(walk.camera.pixel_grid())[::8, ::8]
+    seen = [transform(walk.poses[i], rays * walk.depth(i)[::8, ::8, None]) for i in range(1, len(walk), 5)]
+    true = np.reshape(seen, (-1, 3))
+    gaps, nearest = KDTree(ours).query(true, distance_upper_bound=NEAR_WALL)
+    walls = [(axis, side * length / 2) for axis, length in zip((0, 2), ROOM, strict=True) for side in (-1, 1)]
+    for name, planes in ("floor", [(1, 0.0)]), ("walls", walls):
+        covered, bumps = [], []
+        for axis, place in planes:
+            on_it = np.abs(true[:, axis] - place) < 0.002
+            covered.append(np.isfinite(gaps[on_it]))
+            points = ours[nearest[on_it & np.isfinite(gaps)]]
+            points -= points.mean(axis=0)
+            bumps.append(np.abs(points @ np.linalg.eigh(points.T @ points)[1][:, 0]))
+        whole, bump = np.concatenate(covered).mean(), 1000 * np.median(np.concatenate(bumps))
+        print(f"  {name}: {whole:.0%} has a mesh within {NEAR_WALL} m, a median of {bump:.1f} mm from its own plane")
 
 
 def true_outline(walk: Walk, pose: Pose) -> Mask:
@@ -117,7 +139,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--quality", type=api.Quality, default=api.Quality.BALANCED)
     parser.add_argument("--keep", type=Path, help="a folder that keeps the generated scans, for later runs")
+    parser.add_argument("--room", type=Path, help="measure only this scan of bench_surfaces.py's room")
+    parser.add_argument("--command", default="walksplat", help="another version's, to mesh the room with")
     arguments = parser.parse_args()
+    if arguments.room:
+        measure_room(arguments.room, arguments.command)
+        return
     for scan in arguments.scans:
         measure_real(scan, arguments.metres)
     with TemporaryDirectory() as scratch:

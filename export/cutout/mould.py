@@ -18,12 +18,12 @@ from ..viewpoints import Viewpoints
 
 _NODES, _VISIBILITY_SIDE = 2_500_000, 320
 _MIN_SHOWN, _MIN_VIEWS = 0.3, 0.25  # a detail shows this much of itself in this share of the views
-_MIN_DETAIL_OPACITY = 0.2
+_MIN_DETAIL_OPACITY, _MIN_COMPANY = 0.2, 5
 _SIGMAS = 2.0  # where a Gaussian ends
 _SHRINK, _MAX_SHRINKS = 0.8, 16
 _LINING_OPACITY_LOGIT, _COLOUR_NEIGHBOURS = 2.0, 12
 # In cells:
-_DETAIL = 1.5
+_DETAIL, _SPECK = 1.5, 3.0  # a detail's size, and how near it has company if it is not a speck
 _SLACK, _CAUGHT = 1.5, 5.0  # how far outside a Gaussian may reach, and from how far it is drawn in
 _LINING_SPACING, _LINING_DEPTH = 3, 1.0
 _LINING_SIGMAS = (2.2, 2.2, 0.5)
@@ -57,7 +57,9 @@ class Mould:
         details &= np.median(gaussians.scales, axis=1) < _DETAIL * solid.grid.cell
         if support:
             details &= support.heights(gaussians.means) > _CAUGHT * solid.grid.cell
-        return cls(solid, support, gaussians.means[details])
+        points = gaussians.means[details]
+        company = KDTree(points).query_ball_point(points, _SPECK * solid.grid.cell, return_length=True)
+        return cls(solid, support, points[company >= _MIN_COMPANY])
 
     def holds(self, points: Floats) -> Mask:
         """Whether each is close enough to be drawn in."""

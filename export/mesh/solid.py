@@ -24,6 +24,7 @@ from .total_variation import regularised
 from .visual_hull import hull_distances
 
 _MARGIN = 0.02
+_ANKLE = 3.0  # soles
 _MIN_PIECE = 0.002  # of the largest one's volume
 _STRUT, _THINNEST = 0.2, 1.5  # a strut's radius over the size of the piece that it holds, and in cells at least
 _SOLE = 0.008  # over the distance from the cameras
@@ -81,7 +82,7 @@ class Solid:
         where_seen = np.float32(_HULL_WEIGHT) * (weights > 0)
         lost = solved(where_seen)._lost_parts(viewpoints, depths, coverages)
         solid = solved(where_seen + np.float32(_THIN_PART_WEIGHT) * lost)
-        return (solid.standing_on(support, _SOLE * float(reach)) if support else solid)._joined(hull)
+        return (solid._standing_on(support, _SOLE * float(reach)) if support else solid)._joined(hull)
 
     def _joined(self, hull: Floats) -> "Solid":
         """In one piece: struts span the shortest gaps, where joints were hidden or too thin. Crumbs and voids go."""
@@ -108,13 +109,26 @@ class Solid:
             joined |= owners == piece
         return Solid(self.grid, field)
 
-    def standing_on(self, plane: Plane, sole: float) -> "Solid":
-        """Carried straight down through the plane from this height. Below it lie shadows, and what is hard to see."""
-        heights, field = self.grid.heights_above(plane), self.field.copy()
-        nodes = np.argwhere(heights < sole)
-        raised = nodes + np.outer(sole - heights[tuple(nodes.T)], plane.normal / self.grid.cell)
-        field[tuple(nodes.T)] = ndimage.map_coordinates(self.field, raised.T, order=1, cval=1)
-        field[heights < -BAND_CELLS * self.grid.cell] = 1
+    def _standing_on(self, plane: Plane, sole: float) -> "Solid":
+        """Carried straight down through the plane from this height. Below it lie shadows, and what is hard to see.
+
+        A foot that ends a little higher is carried down from its ankle.
+        """
+        heights, field, cell = self.grid.heights_above(plane), self.field.copy(), self.grid.cell
+        ankle = _ANKLE * sole
+
+        def from_height(volume: Floats, height: float) -> tuple[Mask, Floats]:
+            below = heights < height
+            raised = np.argwhere(below) + np.outer(height - heights[below], plane.normal / cell)
+            return below, ndimage.map_coordinates(volume, raised.T, order=1, cval=1)
+
+        below, soles = from_height(self.field, sole)
+        field[below] = soles
+        feet = ndimage.label((field < 0) & (heights < ankle + cell))[0]
+        standing = np.isin(feet, feet[below & (feet > 0)])
+        below, ankles = from_height(np.where(ndimage.binary_dilation(standing, iterations=2), 1, field), ankle)
+        field[below] = np.minimum(field[below], ankles)
+        field[heights < -BAND_CELLS * cell] = 1
         return Solid(self.grid, field)
 
     def _lost_parts(self, viewpoints: Viewpoints, depths: Sequence[Floats], coverages: Sequence[Floats]) -> Floats:
