@@ -21,7 +21,7 @@ _STRAYS = 0.002
 _MAX_BEHIND = 0.04  # of the landmarks: a plane with no more behind it bounds the scene
 _MIN_CROWD = 0.1  # of a usual cell's points
 _MIN_TRACKED_ON = 0.6  # of the landmarks close to a plane: with fewer on it, the surface only seemed flat
-_FACING = np.cos(np.radians(35))
+_FACING, _PARALLEL = np.cos(np.radians([35, 6]))
 # Over the distance from the camera:
 _FLATNESS, _SUNK, _CELL, _TRACKED_FLATNESS = 0.025, 0.08, 0.03, 0.012
 
@@ -73,21 +73,35 @@ def find_panels(surface: SurfacePoints, keyframes: Sequence[Keyframe]) -> list[P
     landmarks = np.concatenate([keyframe.sparse_points for keyframe in chosen])
     depths = np.concatenate([keyframe.sparse_depths for keyframe in chosen])
     eyes = np.repeat([k.world_from_camera[:3, 3] for k in chosen], [len(k.sparse_depths) for k in chosen], axis=0)
-    panels = []
-    for plane in find_planes(surface.points, surface.normals, _FLATNESS * surface.depths, _MIN_SHARE):
-        own = surface[plane.holds(surface.points, surface.normals, _FLATNESS * surface.depths)]
-        over = Panel.of(plane, own, landmarks[:0], bounding=False).covers(landmarks)
-        for tolerance in (_FLATNESS, _TRACKED_FLATNESS):
-            plane = plane.refined(landmarks[over], tolerance * depths[over])
-        heights, eye_heights = plane.heights(landmarks), plane.heights(eyes)
-        misses = np.abs(heights / depths)[over]
-        if np.sum(misses < _TRACKED_FLATNESS) < _MIN_TRACKED_ON * np.sum(misses < 3 * _TRACKED_FLATNESS):
+    found: list[tuple[Plane, Mask]] = []  # each with its own points
+    for rough in find_planes(surface.points, surface.normals, _FLATNESS * surface.depths, _MIN_SHARE):
+        own = rough.holds(surface.points, surface.normals, _FLATNESS * surface.depths)
+        over = Panel.of(rough, surface[own], landmarks[:0], bounding=False).covers(landmarks)
+        if not (plane := _borne_out(rough, landmarks[over], depths[over])):
             continue
+        middle, tolerance = plane.projected(surface.points[own].mean(axis=0)), _FLATNESS * surface.depths[own].mean()
+        for earlier, theirs in found:
+            if earlier.normal @ plane.normal > _PARALLEL and abs(earlier.heights(middle)) < tolerance:
+                theirs |= own
+                break
+        else:
+            found.append((plane, own))
+    panels = []
+    for plane, own in found:
+        heights, eye_heights = plane.heights(landmarks), plane.heights(eyes)
         behind = (heights < -_SUNK * depths) & (eye_heights > 0)
         shares = (eye_heights[behind] / (eye_heights - heights)[behind])[:, None]
         openings = eyes[behind] + shares * (landmarks - eyes)[behind]
-        panels.append(Panel.of(plane, own, openings, bounding=bool(behind.sum() <= _MAX_BEHIND * len(behind))))
+        panels.append(Panel.of(plane, surface[own], openings, bounding=bool(behind.sum() <= _MAX_BEHIND * len(behind))))
     return panels
+
+
+def _borne_out(plane: Plane, landmarks: Floats, depths: Floats) -> Plane | None:
+    """Settled on the landmarks over it. None if they show that the surface is not flat."""
+    for tolerance in (_FLATNESS, _TRACKED_FLATNESS):
+        plane = plane.refined(landmarks, tolerance * depths)
+    misses = np.abs(plane.heights(landmarks) / depths) / _TRACKED_FLATNESS
+    return plane if np.sum(misses < 1) >= _MIN_TRACKED_ON * np.sum(misses < 3) else None
 
 
 def flatten_depths(depths: Sequence[Floats], viewpoints: Viewpoints, panels: Sequence[Panel]) -> None:

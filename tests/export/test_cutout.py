@@ -20,7 +20,7 @@ from walksplat.export.budget import write_mesh_within
 from walksplat.export.cutout import cutting, mould
 from walksplat.export.cutout.matting import matte
 from walksplat.export.formats import read_splats
-from walksplat.export.mesh import closed
+from walksplat.export.mesh import building, closed
 from walksplat.export.options import Crop, ExportOptions
 from walksplat.export.subject import Subject
 from walksplat.export.viewpoints import Viewpoints
@@ -61,6 +61,7 @@ def less_effort():
         patch.setattr(cutting, "_STEPS", 100)
         patch.setattr(mould, "_NODES", 200_000)
         patch.setattr(closed, "_NODES", 200_000)
+        patch.setattr(building, "_TEXELS_PER_PIXEL", 2)
         yield
 
 
