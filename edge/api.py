@@ -30,6 +30,7 @@ from .store.scan import Segment
 
 __all__ = [
     "Background",
+    "Crop",
     "Device",
     "ExportOptions",
     "Gaussians",

@@ -111,8 +111,6 @@ def _write_zipped_site(director: Director, name: str, options: ExportOptions, ou
 
 def _write_new_site(director: Director, name: str, options: ExportOptions, output: Path) -> int:
     """The folder appears whole, or not at all."""
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise UserError(f"cannot write {output}: a website needs a new or empty folder")
     output = output.resolve()
     staged = output.with_name(TEMPORARY_PREFIX + secrets.token_hex(6))
     staged.mkdir()

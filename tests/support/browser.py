@@ -46,10 +46,14 @@ def decode(screenshot):
     return cv2.imdecode(np.frombuffer(screenshot, np.uint8), cv2.IMREAD_COLOR_RGB)
 
 
+def needs_the_app():
+    if not (ROOT / "edge/static/page.html").exists():
+        lacking("the app, which `npm run build` in edge/web bundles")
+
+
 @contextmanager
 def chromium(camera=None):
-    if not (ROOT / "edge/static/index.html").exists():
-        lacking("the app, which `npm run build` in edge/web bundles")
+    needs_the_app()
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright, launch(playwright.chromium, camera) as browser:
         yield browser

@@ -15,6 +15,8 @@ from walksplat.edge.settings import Settings
 from walksplat.edge.store.folder import ScanFolder
 from walksplat.edge.store.scan import Scan, Segment
 from walksplat.export.box import BoundingBox
+from walksplat.export.quantise import to_bytes
+from walksplat.export.viewpoints import Viewpoints
 from walksplat.models import harmonics
 from walksplat.models.gaussians import Gaussians
 
@@ -38,8 +40,8 @@ class Place:
 
     def save(self, path, name=None):
         folder = ScanFolder.create(path, Settings(), name)
-        picture, pixels = np.zeros((LENS.height, LENS.width, 3), np.uint8), np.array([LENS.centre])
-        frames = [Frame(index, index / 3, picture) for index in range(len(self.poses))]
+        renders, pixels = Viewpoints(LENS, self.poses).renders(self.gaussians), np.array([LENS.centre])
+        frames = [Frame(index, index / 3, to_bytes(255 * render.colour)) for index, render in enumerate(renders)]
         keyframes = [Keyframe(frame, 0, LENS, self.poses[frame.index], pixels, np.ones(1)) for frame in frames]
         trajectory = {frame.index: (frame.seconds, self.poses[frame.index]) for frame in frames}
         with folder.writing():

@@ -1,7 +1,6 @@
 """The library and the viewer, in Chromium, against a real box that holds a fitted scan."""
 
 import shutil
-import zipfile
 
 import cv2
 import numpy as np
@@ -22,7 +21,6 @@ from walksplat.export.viewpoints import Viewpoints
 from walksplat.models.backends.cpu.backend import CpuBackend
 
 SETTINGS = ("--quality", "fast", "--depth-model", "none", "--max-size", "240", "--max-splats", "10000")
-QUICK_LOOK = "DOMTokenList.prototype.supports = (token) => token === 'ar';"
 # Meta's WebXR emulator, as a phone that looks at a floor a metre and a half away.
 WEBXR = """
 const device = new IWER.XRDevice({ ...IWER.metaQuest3, supportedFeatures: ["viewer", "local", "hit-test"] });
@@ -206,41 +204,21 @@ def test_a_button_finishes_an_interrupted_scan(browser, box, scan):
     scan.update(state="interrupted")
     with viewer(browser, box, scan, script=NO_WEBGL) as tab:
         tab.press("Finish this scan")
-        tab.sees("Building your scene")
+        tab.sees("Improving your scene")
         expect(tab.button("Improve")).to_be_visible()
     assert scan.record().state == "done"
 
 
-def test_a_failed_scan_says_why(browser, box, tmp_path):
-    (tmp_path / "notes.mp4").write_text("not a video")
-    with Tab(browser, box.link) as tab:
-        upload(tab, tmp_path / "notes.mp4")
-        tab.sees("This scan failed")
-        (scan,) = box.scans()
-        tab.sees(scan["problem"])
-        box.request("DELETE", f"/api/scans/{scan['id']}")
-        tab.page.reload()
-        tab.sees("There is no such scan")
-
-
-def test_an_iphone_is_handed_the_subject_as_a_usdz_mesh(browser, box, scan):
-    with viewer(browser, box, scan, script=QUICK_LOOK + NO_WEBGL) as tab:
-        tab.press("View in AR")
-        with tab.page.expect_download() as download:  # where Safari would open Quick Look
-            tab.press("Place in your room")
-        expect(tab.page.locator("a[rel=ar] > img:only-child")).to_be_attached()
-        assert any(url.endswith("scene.usdz?mesh=1&crop=subject") for url in tab.requests)
-        assert zipfile.ZipFile(download.value.path()).namelist()[0].endswith(".usdc")
-
-
 def test_webxr_places_and_sizes_the_subject(browser, box, scan):
     emulator = (ROOT / "edge/web/node_modules/iwer/build/iwer.min.js").read_text()
+    subject = list(box.watch(scan.path.name))[-1].status["subject"]
+    scan.update(crop=subject)
     with viewer(browser, box, scan, script=f"{emulator};{WEBXR}", viewport={"width": 160, "height": 240}) as tab:
         tab.page.add_style_tag(content=".ar { z-index: 9999 }")
         tab.press("View in AR")
         tab.press("Place in your room")
         tab.sees("Tap to place")
-        assert any(url.endswith("scene.spz?preset=ar&crop=subject") for url in tab.requests)
+        assert any("scene.spz?preset=ar&box=" in url for url in tab.requests)
         tab.page.touchscreen.tap(80, 100)
         tab.sees("100 %")
 

@@ -7,7 +7,8 @@ import type { Space } from "./space.ts";
 
 const UP = new Vector3(0, 1, 0);
 const HALF_HEIGHT = 1 / 40;
-const MARGIN = 1.15;
+/** The buttons lie over the screen's top and bottom. */
+const [MARGIN_ACROSS, MARGIN_HIGH] = [1.1, 1.45];
 const MOST_ZOOM = 6;
 const LEAST_FILLING = 0.2;
 
@@ -33,7 +34,7 @@ export class Overhead extends Rig {
     // The room's long side lies along the screen's.
     const sideways = across > along !== frustum.aspect > 1;
     const [wide, high] = sideways ? [along, across] : [across, along];
-    this.whole = (MARGIN * Math.max(high, wide / frustum.aspect)) / (2 * HALF_HEIGHT);
+    this.whole = Math.max(MARGIN_HIGH * high, (MARGIN_ACROSS * wide) / frustum.aspect) / (2 * HALF_HEIGHT);
     this.stance = new Stance(flipped(centre), -bearing + (sideways ? Math.PI / 2 : 0), -Math.PI / 2, this.whole);
   }
 

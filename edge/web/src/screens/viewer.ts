@@ -93,13 +93,12 @@ class Viewer {
 
   private async reread(): Promise<void> {
     this.scan = { ...(await getScan(this.scan.id, this.signal)), subject: this.scan.subject };
-    this.filledFor = "";
     this.applyEdits();
     this.refresh();
   }
 
   private refresh(): void {
-    const { name, state, problem, scale, counts, read_only } = this.scan;
+    const { name, state, problem, scale, crop, finished, counts, read_only } = this.scan;
     const { splats = counts.splats } = this.status;
     const hasScene = Boolean(this.view?.splats.mesh);
     const size = scale === null ? !read_only && "size is a guess" : "life-size";
@@ -116,7 +115,7 @@ class Viewer {
     this.showroom.frame.classList.toggle("striped", state === "live");
     this.work.show(this.scan, { ...this.scan.progress, ...this.status });
 
-    const situation = JSON.stringify([state, problem, hasScene, this.isPaused, this.streaming]);
+    const situation = JSON.stringify([name, state, problem, crop, finished, hasScene, this.isPaused, this.streaming]);
     if (situation === this.filledFor || this.showroom.isLent) return;
     this.filledFor = situation;
     fill(this.showroom.middle, this.message(hasScene));
@@ -149,7 +148,7 @@ class Viewer {
       case "finishing":
         return [
           this.work.element,
-          scan.finished && button("Download", () => offerDownloads(this.scan), "plain", "download"),
+          scan.finished && button("Download", this.afresh(offerDownloads), "plain", "download"),
         ];
       case "interrupted":
         return [!this.streaming && interruptedCard(scan)];
@@ -166,23 +165,21 @@ class Viewer {
     // The stream brings the subject, which the downloads and AR need too.
     const tool = (label: string, picture: IconName, action: Action, usable = true) =>
       Object.assign(button(label, action, "tool", picture), { disabled: streaming || !usable });
-    // What a file will hold must be what the screen shows, so both start from the scan as it is now.
-    const afresh = (action: (scan: Scan) => unknown) => () => this.reread().then(() => action(this.scan));
+    const toCrop = this.afresh(() => this.use(crop));
     const share = (scan: Scan) => offerSharing(scan, () => this.change({ view: null }));
     return this.showroom.toolbar(
       tool("Measure", "measure", () => this.use(measure), hasScene),
-      editable &&
-        tool(
-          "Crop",
-          "crop",
-          afresh(() => this.use(crop)),
-          hasScene,
-        ),
+      editable && tool("Crop", "crop", toCrop, hasScene),
       editable && tool("Improve", "improve", () => offerImprove(this.scan)),
-      showInAr && Object.assign(tool("AR", "ar", afresh(showInAr)), { ariaLabel: "View in AR" }),
-      tool("Download", "download", afresh(offerDownloads)),
-      tool("Share", "share", afresh(share)),
+      showInAr && Object.assign(tool("AR", "ar", this.afresh(showInAr)), { ariaLabel: "View in AR" }),
+      tool("Download", "download", this.afresh(offerDownloads)),
+      tool("Share", "share", this.afresh(share)),
     );
+  }
+
+  /** What a file will hold must be what the screen shows, so both start from the scan as it is now. */
+  private afresh(action: (scan: Scan) => unknown): Action {
+    return () => this.reread().then(() => action(this.scan));
   }
 
   private use(tool: (bench: Workbench) => void): void {

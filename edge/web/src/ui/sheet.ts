@@ -69,13 +69,13 @@ export class Sheet {
     try {
       await work();
     } catch (error) {
-      this.ask = null;
       if (before.length !== this.body.children.length || before.some((child) => !child.isConnected))
         fill(this.body, ...before);
       fill(this.problem, icon("warning"), sentence(error));
       this.problem.hidden = false;
       this.problem.scrollIntoView({ block: "nearest" });
     }
+    this.ask = null;
   }
 }
 

@@ -32,6 +32,7 @@ export function measure({ scan, change, view, panel, overlay, signal, close }: W
   function describe(): void {
     const apart = points.length === 2 && length(points[0].distanceTo(points[1]) * (scan.scale ?? 1));
     form.hidden = !apart || !change;
+    form.querySelector("input")?.setAttribute("placeholder", `Distance in ${unit.value}`);
     label.textContent = scan.scale ? `${apart}` : `≈ ${apart}`;
     if (!apart)
       prompt.textContent = points.length
@@ -82,7 +83,6 @@ function distanceForm(submit: (metres: number) => Promise<void>): HTMLFormElemen
   const amount = element("input", {
     inputMode: "decimal",
     required: true,
-    placeholder: "Distance",
     ariaLabel: "True distance",
   });
   const doubt = element("div", { className: "row doubt", role: "alert" });
