@@ -1,16 +1,14 @@
 """Loop closing and map merging: finds the Sim(3) between a keyframe and a recognised place, and fuses the two."""
 
 import logging
-from itertools import cycle
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from ...geometry import Similarity
 from ..map.atlas import Atlas, MapKeyframe, motion_between
-from ..map.projection_search import WIDE_REACH, search_by_projection
-from ..optimiser.pnp import solve_pnp
-from .evidence import weigh
+from ..map.projection_search import search_by_projection
+from .evidence import Evidence, weigh
 from .pose_graph import correct_pose_graph
 from .recognition import Recognition
 
@@ -54,15 +52,10 @@ def _is_merge_proven(
 
     No drift bounds a merge, as it does a loop. Where all that both have seen so far is one plane, it waits for more.
     """
-    evidence = weigh(atlas, seen.place, keyframe.frame, seen.world_from_camera, seen.tracks)
-    here, there = (atlas.local_keyframes(each, _SEAM**2)[::_SEAM] for each in (keyframe, seen.place))
-    for targets, sources, into in ((here, there, move), (there, here, move.inverse())):
-        for target, source in zip(targets, cycle(sources)):
-            pose = into.pose(atlas.pose(target))
-            found = search_by_projection(atlas, sources, target.frame, pose, target.ids[:0], WIDE_REACH)
-            if len(found) >= atlas.settings.loops.pnp_inliers:
-                fit = solve_pnp(atlas.camera, atlas.points(found.ids), found.pixels, pose)
-                evidence += weigh(atlas, source, target.frame, fit.world_from_camera, found[fit.inliers])
+    evidence = Evidence()
+    for ours, theirs, into in ((keyframe, seen.place, move), (seen.place, keyframe, move.inverse())):
+        for target in atlas.local_keyframes(ours, _SEAM**2)[::_SEAM]:
+            evidence += weigh(atlas, theirs, target.frame, into.pose(atlas.pose(target)))
     logger.debug("merge at frame %d: %s", keyframe.frame.index, evidence)
     has_waited = last_chance or len(atlas.segments[keyframe.segment]) >= _PATIENCE
     return evidence.is_solid or (evidence.is_plausible and has_waited)

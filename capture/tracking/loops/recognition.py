@@ -57,8 +57,7 @@ def recognise(atlas: Atlas, place: MapKeyframe, frame: TrackingFrame, thorough: 
         logger.debug("frame %d is not at frame %d: too little of that place is in it", frame.index, place.frame.index)
         return None
     if disputed and not (
-        len(tracks) >= _AMPLE * wanted.confirmed_inliers
-        and weigh(atlas, place, frame, fit.world_from_camera, tracks).is_solid
+        len(tracks) >= _AMPLE * wanted.confirmed_inliers and weigh(atlas, place, frame, fit.world_from_camera).is_solid
     ):
         logger.debug("frame %d is not at frame %d: it may be a pattern's repeat", frame.index, place.frame.index)
         return None

@@ -97,7 +97,7 @@ class LocalMapping:
         seen = self._recognise(frame, list(dict.fromkeys([*self._candidates(frame)[:2], *near])), thorough)
         if seen is None:
             return None
-        evidence = weigh(self._atlas, seen.place, frame, seen.world_from_camera, seen.tracks)
+        evidence = weigh(self._atlas, seen.place, frame, seen.world_from_camera)
         logger.debug("frame %d at frame %d: %s", frame.index, seen.place.frame.index, evidence)
         return seen if evidence.is_solid or (evidence.is_plausible and seen.place.frame.clip == frame.clip) else None
 

@@ -224,6 +224,8 @@ def test_a_new_segment_joins_the_old_one_when_they_meet():
     pictures, poses = pictures_of(walk), [walk.poses[index] for index in order]
     run = track([pictures[index] for index in order], fps=10)
     assert run.steps[20].placement.segment != run.steps[13].placement.segment
+    joined = next(now for now in range(21, 46) if run.steps[now].placement.segment == run.steps[13].placement.segment)
+    assert run.advice(20, joined) == {Advice.LOST} and Advice.LOST not in run.advice(joined)
     assert_followed(run, poses, 0.3)
     assert len({keyframe.segment for keyframe in run.live.values()}) == 1
     assert path_error(run.live, poses) < 0.5
@@ -259,6 +261,21 @@ def test_a_cut_to_an_unrelated_scene_stays_apart(poster):
     assert run.segments[0] != run.segments[20]
     assert run.steps[20].advice == Advice.LOST
     assert path_error({index: run.solution.placements[index] for index in range(20)}, walk.poses) < 0.2
+
+
+def past_a_poster(seed, count):
+    """At the ninth picture the poster is in the middle, and fills two thirds of it."""
+    poster, pictures = wall(9)[:210, :250], slide(count, 20, seed)
+    for index, picture in enumerate(pictures):
+        wide = np.pad(picture, [(0, 0), (300, 300), (0, 0)])
+        wide[15:225, 575 - 30 * index :][:, :250] = poster
+        picture[:] = wide[:, 300:-300]
+    return pictures
+
+
+def test_two_places_that_show_the_same_large_poster_stay_apart():
+    run = track(past_a_poster(0, 12) + past_a_poster(1, 12), fps=5)
+    assert {run.segments[index] for index in range(12)}.isdisjoint(run.segments[index] for index in range(12, 24))
 
 
 def test_an_exact_twin_further_along_closes_no_loop():
