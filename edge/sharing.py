@@ -81,7 +81,6 @@ def _write_stream(director: Director, options: ExportOptions, path: Path, wrap: 
         state="done",
         scale=None if scene.scale == 1 else scene.scale,
         crop=box_fields(scene.crop),
-        subject=box_fields(director.subject),
         view={"position": view[0].tolist(), "target": view[1].tolist()} if view else None,
         camera=camera_fields(scene.keyframes[0].camera) if scene.keyframes else None,
         layout=director.layout.fields() if scene.keyframes else None,

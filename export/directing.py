@@ -16,7 +16,7 @@ from ..models.backends.base import Render
 from ..models.gaussians import Gaussians
 from .box import BoundingBox
 from .budget import ExportScene
-from .layout import Layout, Plan
+from .layout import Layout, Plan, box_round_focus
 from .paths import azimuths_of, facing, levelled, orbit, sweep
 from .quantise import to_bytes
 from .render_options import Background, RenderOptions
@@ -46,7 +46,10 @@ class Director:
 
     @cached_property
     def subject(self) -> BoundingBox | None:
-        return self.scene.crop if self.stands_alone else find_subject(self.scene.gaussians, self.scene.keyframes)
+        scene = self.scene
+        if self.stands_alone:
+            return scene.crop
+        return find_subject(scene.gaussians, scene.keyframes) or box_round_focus(scene.keyframes)
 
     @property
     def is_room(self) -> bool:

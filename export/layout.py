@@ -16,9 +16,10 @@ from ..models.gaussians import Gaussians
 from .box import BoundingBox
 from .paths import Route, walked_arc
 from .space import Cell, Space, carve
-from .survey import spread
+from .survey import find_focus, spread
 
 _VIEWS = 160
+_FOCUS_SIZE = 0.25  # half the side of a box round a focus, over the walk's distance from it
 _SAME_SIDE = 4.0  # the concentration of a von Mises-Fisher kernel: about 30 degrees
 _BEARINGS = np.radians(np.arange(-45, 45))
 _STRAY_SHARE = 0.03
@@ -97,12 +98,23 @@ class Layout:
             offsets = self.poses[:, :3, 3] - _middle(self.subject)
             lowest = float(np.arcsin(-normalised(offsets)[:, 1]).min())
             ground = max(0.0, float(self.poses[:, 1, 3].max()) + space.cell)  # what hangs on a wall is seen from below
-            return fields | {"orbit": {"arc": walked_arc(offsets), "lowest": lowest, "ground": ground}}
+            distance = float(np.median(np.linalg.norm(offsets, axis=1)))
+            walk = {"arc": walked_arc(offsets), "lowest": lowest, "distance": distance, "ground": ground}
+            return fields | {"orbit": {"box": box_fields(self.subject), **walk}}
         route, plan = self.route, self.plan
         poses = np.array(route.sampled(int(np.clip(_TOUR_RATE * route.seconds, 2, _MAX_TOUR_SIGHTS))))
         sights = np.column_stack([poses[:, :3, 3], poses[:, :3, 3] + space.reach * poses[:, :3, 2]])
         above = {"centre": _rounded(plan.centre), "size": _rounded(plan.size), "bearing": plan.bearing, "cut": plan.cut}
         return fields | {"tour": {"sights": _rounded(sights), "seconds": route.seconds}, "plan": above}
+
+
+def box_round_focus(keyframes: Sequence[Keyframe]) -> BoundingBox | None:
+    """For a walk that circled something which cannot be told from its surroundings. It is orbited all the same."""
+    poses = np.array([keyframe.world_from_camera for keyframe in keyframes])
+    if (focus := find_focus(poses)) is None:
+        return None
+    half = _FOCUS_SIZE * np.median(np.linalg.norm(poses[:, :3, 3] - focus, axis=1))
+    return BoundingBox(focus - half, focus + half)
 
 
 def box_fields(box: BoundingBox | None) -> dict[str, list[float]] | None:

@@ -22,6 +22,7 @@ _CELLS_PER_REACH = 10
 _CLEARANCE = 3  # cells
 _NEAR_SHARE, _FAR_SHARE = 0.2, 0.95  # of the Gaussians, by their distance from the walk
 _LEAST_MARGIN, _MOST_MARGIN = 1.5, 5.0  # reaches from the walk to the grid's sides
+_HEADROOM = 0.3  # reaches above and under the walk, beyond which nothing looks as it was filmed
 _SOLID_COVER = 0.6  # opacity times area, over a cell's face
 _SAMPLE = 20_000
 _POINTS_PER_COVER, _MAX_POINTS_EACH = 5, 2048
@@ -34,7 +35,8 @@ class Cell(IntEnum):
     UNSEEN = 0  # or too near a surface
     FREE = 1  # seen through or walked through, and clear of every surface
     SOLID = 2
-    BACKDROP = 3  # on the grid's side, with something beyond it
+    HIDDEN = 3  # solid, but behind what the walk saw: it stops a camera, and is nothing to look at
+    BACKDROP = 4  # on the grid's side, with something beyond it
 
 
 @dataclass(frozen=True)
@@ -66,20 +68,23 @@ def carve(gaussians: Gaussians, camera: Camera, poses: Floats, walk: Floats) -> 
     _mark_surfaces(space, gaussians, np.median(walk, axis=0))
     stood = space.locate(walk)[0]
     cells[stood] = Cell.UNSEEN
-    seen = np.zeros(cells.shape, bool)
+    seen = np.zeros(space.cells.shape, bool)
     ends = np.full((len(poses), _RAYS_ACROSS**2), -1)
     for rays, passed in _march(space, camera, poses):
         ends.flat[rays] = np.where(cells[passed] >= Cell.SOLID, passed, -1)
-        seen[passed] = True
+        seen.flat[passed] = True
 
     clearance = ndimage.distance_transform_edt(space.cells != Cell.SOLID)
     walked = np.zeros(space.cells.shape, bool)
     walked.flat[space.locate(_densified(walk, _STEP * space.cell))[0]] = True
     # The phone itself came closer than a viewer may elsewhere.
     walked = (walked & (clearance > 0)) | (ndimage.binary_dilation(walked, iterations=2) & (clearance >= 2))
-    free = walked | (ndimage.binary_closing(seen.reshape(walked.shape)) & (clearance >= _CLEARANCE))
+    heights = space.low[1] + space.cell * (np.arange(walked.shape[1]) + 0.5)
+    level = np.abs(heights - heights.clip(walk[:, 1].min(), walk[:, 1].max())) <= _HEADROOM * space.reach
+    free = walked | (ndimage.binary_closing(seen) & (clearance >= _CLEARANCE) & level[:, None])
     parts = ndimage.label(free)[0]
     space.cells[free & np.isin(parts, parts.flat[stood]) & (space.cells < Cell.SOLID)] = Cell.FREE
+    space.cells[(space.cells == Cell.SOLID) & ~ndimage.maximum_filter(seen, 3)] = Cell.HIDDEN
     return space, ends
 
 

@@ -52,7 +52,7 @@ def test_a_page_holds_the_crop_and_nothing_else_of_the_scan(scan):
     stream, means = scene_in(page), api.load(scan).means
     assert len(stream.gaussians) == ((means >= CROP["min"]) & (means <= CROP["max"])).all(axis=1).sum() > 500
     assert np.abs(stream.gaussians.means[:, ::2]).max() < 0.31 and stream.status["scale"] == 2
-    assert stream.status.keys() == {"state", "scale", "crop", "subject", "view", "camera", "layout"}
+    assert stream.status.keys() == {"state", "scale", "crop", "view", "camera", "layout"}
     text = page.read_text()
     assert "<title>A &quot;{{scripts}}&quot; &amp; &lt;b&gt;</title>" in text and "<b>" not in text
     assert text.count("data:image") == 1 and str(scan.parent) not in text and "== three ==" in text

@@ -3,7 +3,7 @@
 As in a real scan, only what some camera faced is there. y is down, and the floor is at 0.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from walksplat.models import harmonics
 from walksplat.models.gaussians import Gaussians
 
 LENS = Camera(64, 48, 52.0)
+_SPARSE = np.s_[4::8, 4::8]
 
 
 def block(low, high):
@@ -40,10 +41,13 @@ class Place:
 
     def save(self, path, name=None):
         folder = ScanFolder.create(path, Settings(), name)
-        renders, pixels = Viewpoints(LENS, self.poses).renders(self.gaussians), np.array([LENS.centre])
-        frames = [Frame(index, index / 3, to_bytes(255 * render.colour)) for index, render in enumerate(renders)]
-        keyframes = [Keyframe(frame, 0, LENS, self.poses[frame.index], pixels, np.ones(1)) for frame in frames]
-        trajectory = {frame.index: (frame.seconds, self.poses[frame.index]) for frame in frames}
+        keyframes = []
+        for index, render in enumerate(Viewpoints(LENS, self.poses).renders(self.gaussians)):
+            solid = render.alpha[_SPARSE] > 0.9
+            pixels, depths = LENS.pixel_grid()[_SPARSE][solid], render.depth[_SPARSE][solid].astype(float)
+            frame = Frame(index, index / 3, to_bytes(255 * render.colour))
+            keyframes.append(Keyframe(frame, 0, LENS, self.poses[index], pixels, depths))
+        trajectory = {index: (index / 3, pose) for index, pose in enumerate(self.poses)}
         with folder.writing():
             folder.save(Scan([Segment(keyframes, trajectory, self.gaussians)]))
             folder.update(state="done")
@@ -71,7 +75,10 @@ def still_life():
     angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     eyes = np.column_stack([np.sin(angles), -0.55 + 0.15 * np.cos(2 * angles), -np.cos(angles)])
     poses = [look_at(eye, np.array([0, -0.2, 0])) for eye in eyes]
-    return _seen(block((-1.3, -2.6, -2), (2, 0, 2)), furniture, poses, [0.12, 0.025, 0.12])
+    place = _seen(block((-1.3, -2.6, -2), (2, 0, 2)), furniture, poses, [0.12, 0.025, 0.12])
+    # Where the cameras were close, a fit makes the floor finer.
+    fine, near = list(_faces(block((-0.96, 0, -0.96), (0.96, 0, 0.96)), 0.04))[2], block((-0.9, 0, -0.9), (0.9, 0, 0.9))
+    return replace(place, gaussians=Gaussians.concatenate([place.gaussians[~near.holds(place.gaussians.means)], fine]))
 
 
 def _seen(walls, furniture, poses, spacings):

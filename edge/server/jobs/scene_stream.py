@@ -6,7 +6,7 @@ import numpy as np
 
 from ....capture.atomic import replacing
 from ....export.formats import read_splats
-from ....export.layout import Layout, box_fields
+from ....export.layout import Layout, box_fields, box_round_focus
 from ....export.orientation import estimate_up
 from ....export.stream.snapshot import encode_scene
 from ....export.stream.wire import HELLO, status_message, view_fields
@@ -31,7 +31,9 @@ def scene_stream(source: Path) -> bytes:
     finished = folder.scene_path.exists()
     view = view_fields(keyframes[0].camera, path, _UPRIGHT if finished else estimate_up(keyframes))
     box = find_subject(gaussians, keyframes) if finished else None
-    layout = Layout.of(gaussians, keyframes, box).fields() if finished and len(gaussians) else None
+    layout = None
+    if finished and len(gaussians):
+        layout = Layout.of(gaussians, keyframes, box or box_round_focus(keyframes)).fields()
     status = status_message(splats=len(gaussians), pose=None, subject=box_fields(box), layout=layout, **view)
     return status + encode_scene(gaussians)
 

@@ -4,8 +4,8 @@ import { readFileSync } from "node:fs";
 import { boxOf, sightOf } from "../../../edge/web/src/moving/layout.ts";
 import { Tourist } from "../../../edge/web/src/moving/tourist.ts";
 
-const { layout, subject, crop, saved, frustum, gestures } = JSON.parse(readFileSync(0, "utf8"));
-const place = { layout, subject: subject && boxOf(subject), crop: crop && boxOf(crop), saved: saved && sightOf(saved) };
+const { layout, crop, saved, frustum, gestures } = JSON.parse(readFileSync(0, "utf8"));
+const place = { layout, crop: crop && boxOf(crop), saved: saved && sightOf(saved) };
 const tourist = Tourist.visiting(place, frustum);
 
 const cameras = gestures.map(([kind, x, y, seconds]) => {

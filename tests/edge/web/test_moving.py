@@ -28,8 +28,8 @@ class Visit:
     def __call__(self, gestures, size=UPRIGHT, crop=None, saved=None):
         """The camera after each gesture."""
         frustum = {"halfHeight": 0.7 if size == UPRIGHT else 0.4, "aspect": size[0] / size[1]}
-        given = {key: self.status[key] for key in ("layout", "subject")}
-        cameras = self._play({**given, "crop": crop, "saved": saved, "frustum": frustum, "gestures": gestures})
+        place = {"layout": self.status["layout"], "crop": crop, "saved": saved}
+        cameras = self._play({**place, "frustum": frustum, "gestures": gestures})
         return [(each["kind"], pose_of(each["pose"]), lens_of(*size, each["halfHeight"])) for each in cameras]
 
     def places(self, *gestures, **options):

@@ -24,7 +24,13 @@ export interface Layout {
   /** A camera's place, then what it looks at. */
   opening: number[];
   /** For an object. */
-  orbit?: { arc: [middle: number, width: number] | null; lowest: number; ground: number };
+  orbit?: {
+    box: Bounds;
+    distance: number;
+    arc: [middle: number, width: number] | null;
+    lowest: number;
+    ground: number;
+  };
   /** For a room. */
   tour?: { sights: number[][]; seconds: number };
   plan?: Plan;

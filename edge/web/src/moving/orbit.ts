@@ -9,7 +9,7 @@ const RADIANS_PER_HEIGHT = 4;
 const [LOWEST, HIGHEST, OVERVIEW] = [2, 88, 28].map(MathUtils.degToRad);
 /** How far the camera may go beyond the sides and under the heights that the walk saw it from. */
 const [BEYOND_THE_ARC, UNDER_THE_WALK] = [25, 3].map(MathUtils.degToRad);
-/** Times the distance from which it is seen whole. */
+/** Times the distance from which it is seen whole, or in its surroundings the farthest is times the walk's. */
 const [NEAREST, FARTHEST] = [0.05, 1.6];
 /** The point that it turns about keeps this share of the box's size from its sides. */
 const INSET = 0.15;
@@ -54,7 +54,7 @@ export class Orbit extends Rig {
     super(frustum, space);
     this.stance = Stance.of(start);
     this.wanted = this.stance.distance;
-    this.farthest = Math.max(FARTHEST * this.wanted, this.wholeDistance);
+    this.farthest = Math.max(this.wanted, FARTHEST * (walk?.distance ?? this.wholeDistance));
   }
 
   drag(x: number, y: number): void {

@@ -103,12 +103,16 @@ export abstract class Rig {
     return true;
   }
 
+  protected showsSomething(ray: Ray): boolean {
+    return !this.space || Boolean(this.space.cast(ray));
+  }
+
   /** The share of the screen that would show something. */
   protected filling(stance: Stance): number {
     let hits = 0;
     for (let index = 0; index < RAYS_ACROSS ** 2; index++) {
       const [x, y] = [index % RAYS_ACROSS, Math.floor(index / RAYS_ACROSS)].map((at) => (at + 0.5) / RAYS_ACROSS - 0.5);
-      if (!this.space || this.space.cast(this.ray(x * this.frustum.aspect, y, stance))) hits++;
+      if (this.showsSomething(this.ray(x * this.frustum.aspect, y, stance))) hits++;
     }
     return hits / RAYS_ACROSS ** 2;
   }

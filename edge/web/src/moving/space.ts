@@ -4,7 +4,7 @@ import { decompress } from "fzstd";
 import { Box3, type Ray, Vector3 } from "three";
 import { flipped, type Grid } from "./layout.ts";
 
-const [UNSEEN, FREE, SOLID] = [0, 1, 2]; // and above that, a backdrop beyond the grid
+const [UNSEEN, FREE, SOLID, HIDDEN] = [0, 1, 2, 3]; // and above that, a backdrop beyond the grid
 /** Rays advance by this share of a cell. */
 const STEP = 0.5;
 /** Arriving at another height counts as so many times as far from where the user wanted to go. */
@@ -39,7 +39,13 @@ export class Space {
   }
 
   isSolid(point: Vector3): boolean {
-    return this.at(point) === SOLID && this.shown.containsPoint(point);
+    const cell = this.at(point);
+    return (cell === SOLID || cell === HIDDEN) && this.shown.containsPoint(point);
+  }
+
+  /** Whether this is behind what the walk saw. The fit leaves fog there. */
+  isHidden(point: Vector3): boolean {
+    return this.at(point) === HIDDEN;
   }
 
   /** Whether no surface is within a cell of this point. */

@@ -1,7 +1,7 @@
 /** Who looks round a scene: picks the rig that suits it, and changes rigs for the view from above. */
 
 import type { Box3, Vector3 } from "three";
-import { type Layout, type Sight, sightOf } from "./layout.ts";
+import { boxOf, type Layout, type Sight, sightOf } from "./layout.ts";
 import { Orbit } from "./orbit.ts";
 import { Overhead } from "./overhead.ts";
 import type { Frustum, Rig } from "./rig.ts";
@@ -11,7 +11,6 @@ import { Walk } from "./walk.ts";
 /** In the stage's axes. */
 export interface Place {
   layout: Layout;
-  subject: Box3 | null;
   crop: Box3 | null;
   /** The view that the user saved. */
   saved: Sight | null;
@@ -20,15 +19,15 @@ export interface Place {
 export class Tourist {
   private overhead: Overhead | null = null;
 
-  static visiting({ layout, subject, crop, saved }: Place, frustum: Frustum): Tourist {
+  static visiting({ layout, crop, saved }: Place, frustum: Frustum): Tourist {
     const space = Space.of(layout.space).within(crop);
     const best = sightOf(layout.opening);
     // A crop that leaves the walk outside makes an object of anything.
     const alone = crop && !crop.containsPoint(best.eye);
     const chosen = saved && (!crop || crop.containsPoint(alone ? saved.target : saved.eye)) ? saved : null;
     if (alone) return new Tourist(new Orbit(frustum, crop, chosen ?? Orbit.overview(crop, best.eye, frustum), space));
-    if (subject) return new Tourist(new Orbit(frustum, subject, chosen ?? best, space, layout.orbit));
-    const { plan } = layout;
+    const { orbit, plan } = layout;
+    if (orbit) return new Tourist(new Orbit(frustum, boxOf(orbit.box), chosen ?? best, space, orbit));
     return new Tourist(
       new Walk(frustum, space, layout, chosen ?? best),
       plan && (() => new Overhead(frustum, space, plan)),

@@ -1,7 +1,7 @@
 /** Through a room: a drag turns the head, a tap walks, and the camera stays where the walk saw empty air. */
 
-import { MathUtils, type Ray, type Vector3 } from "three";
-import { type Layout, type Sight, sightOf } from "./layout.ts";
+import { MathUtils, type Ray, Vector3 } from "three";
+import { flipped, type Layout, type Sight, sightOf } from "./layout.ts";
 import { type Frustum, Rig, Stance, wrapped } from "./rig.ts";
 import type { Space } from "./space.ts";
 
@@ -12,11 +12,16 @@ const STEEPEST = MathUtils.degToRad(80);
 const LEAST_FILLING = 0.7;
 /** In reaches: for a slide across the screen, for a pinch to e times the size, and how far to keep from a tapped thing. */
 const [SLIDE, ZOOM, STAND_OFF] = [1.5, 1.5, 0.8];
+/** A surface looks right from within this angle of where it was filmed from, and enlarged no more than this. */
+const [MOST_PARALLAX, MOST_ENLARGEMENT] = [MathUtils.degToRad(40), 2.2];
+const MAX_FILMED_PLACES = 200;
 const REACHES_PER_SECOND = 1.5;
 const [SHORTEST_SECONDS, LONGEST_SECONDS] = [0.5, 2.5];
 /** Whatever is under this share of the eye's height is the floor. */
 const FLOOR = 0.25;
-const GAZES = 24;
+/** The turns that are tried, smallest first, to find something to look at. */
+const GLANCES = [0, 15, -15, 30, -30, 45, -45, 60, -60].map(MathUtils.degToRad);
+const TURNS = [90, -90, 120, -120, 150, -150, 180].map(MathUtils.degToRad);
 
 interface Journey {
   seconds: number;
@@ -29,6 +34,7 @@ export class Walk extends Rig {
   readonly kind = "walk";
   stance: Stance;
   private readonly best: Stance;
+  private readonly filmedFrom: Vector3[];
   private journey: Journey | null = null;
   private least = { aspect: 0, share: 0 };
 
@@ -40,6 +46,9 @@ export class Walk extends Rig {
   ) {
     super(frustum, space);
     this.best = standing(sightOf(layout.opening));
+    const sights = layout.tour?.sights ?? [];
+    const spread = sights.filter((_, index) => index % Math.ceil(sights.length / MAX_FILMED_PLACES) === 0);
+    this.filmedFrom = [layout.opening, ...spread].map(flipped);
     this.stance = this.recovered(standing(start));
   }
 
@@ -74,11 +83,12 @@ export class Walk extends Rig {
     const way = point.clone().sub(from.anchor).setY(0);
     const standOff = point.y < FLOOR * from.anchor.y ? 0 : STAND_OFF * this.layout.reach;
     const goal = way.setLength(Math.max(0, way.length() - standOff)).add(from.anchor);
-    const corners = this.space.route(from.anchor, goal);
+    const facing = standOff ? Stance.of({ eye: goal, target: point }) : from;
+    const wanted = this.recovered(facing.with({ anchor: goal, distance: 0 }));
+    const corners = this.space.route(from.anchor, wanted.anchor);
+    const to = this.recovered(wanted.with({ anchor: corners[corners.length - 1] }));
     const legs = corners.slice(1).map((corner, index) => corner.distanceTo(corners[index]));
     const length = legs.reduce((sum, leg) => sum + leg, 0);
-    const facing = standOff ? Stance.of({ eye: corners[corners.length - 1], target: point }) : from;
-    const to = this.recovered(facing.with({ anchor: corners[corners.length - 1], distance: 0 }));
     const at = (share: number) => {
       const eased = MathUtils.smoothstep(share, 0, 1);
       let [leg, left] = [0, eased * length];
@@ -117,6 +127,16 @@ export class Walk extends Rig {
     return allowed && this.space.isFree(stance.anchor) && this.fills(stance, this.leastFilling) ? stance : null;
   }
 
+  protected override showsSomething(ray: Ray): boolean {
+    const point = this.space.cast(ray);
+    if (!point || this.space.isHidden(point)) return false;
+    const [farthest, filmed] = [MOST_ENLARGEMENT * point.distanceTo(ray.origin), new Vector3()];
+    return this.filmedFrom.some((place) => {
+      const distance = filmed.subVectors(point, place).length();
+      return distance <= farthest && filmed.dot(ray.direction) >= distance * Math.cos(MOST_PARALLAX);
+    });
+  }
+
   private get leastFilling(): number {
     const { aspect } = this.frustum;
     if (aspect !== this.least.aspect) this.least = { aspect, share: LEAST_FILLING * this.filling(this.best) };
@@ -140,14 +160,20 @@ export class Walk extends Rig {
     for (const axis of ["x", "z", "y"] as const) move(Object.assign(left.clone().setScalar(0), { [axis]: left[axis] }));
   }
 
-  /** The nearest stance that is in free space and has something to look at. */
+  /** The nearest stance that is in free space and has something to look at. It backs towards the walk if it must. */
   private recovered(stance: Stance): Stance {
-    const anchor = this.space.isFree(stance.anchor) ? stance.anchor : this.space.nearestFree(stance.anchor);
-    for (let index = 0; index <= GAZES; index++) {
-      const yaw = stance.yaw + ((-1) ** index * Math.ceil(index / 2) * 2 * Math.PI) / GAZES;
-      const gazes = [stance.pitch, this.best.pitch].map((pitch) => stance.with({ anchor, yaw, pitch }));
-      const found = gazes.find((gaze) => this.filling(gaze) >= this.leastFilling);
-      if (found) return found;
+    const distanceTo = (place: Vector3) => place.distanceToSquared(stance.anchor);
+    const filmed = this.filmedFrom.reduce((best, place) => (distanceTo(place) < distanceTo(best) ? place : best));
+    for (const turns of [GLANCES, TURNS]) {
+      for (const share of [0, 0.25, 0.5, 0.75, 1]) {
+        const place = stance.anchor.clone().lerp(filmed, share);
+        const anchor = this.space.isFree(place) ? place : this.space.nearestFree(place);
+        const gazes = turns.flatMap((turn) =>
+          [stance.pitch, this.best.pitch].map((pitch) => stance.with({ anchor, yaw: stance.yaw + turn, pitch })),
+        );
+        const found = gazes.find((gaze) => this.filling(gaze) >= this.leastFilling);
+        if (found) return found;
+      }
     }
     return this.best;
   }

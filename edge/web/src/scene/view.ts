@@ -85,7 +85,7 @@ export class SceneView {
     if (!this.isLive && (before.state === "live" || changed("up"))) this.placed = false;
     const surveyed = status.layout !== before.layout && changed("layout");
     if (surveyed && !this.lent) this.placed = false;
-    if (surveyed || changed("pose") || changed("up") || changed("state") || changed("subject")) this.aim();
+    if (surveyed || changed("pose") || changed("up") || changed("state")) this.aim();
   }
 
   takeSplats(message: Exclude<Message, { kind: "status" }>): void {
@@ -173,13 +173,13 @@ export class SceneView {
   }
 
   private goHome(): void {
-    const { layout, subject } = this.status;
+    const { layout } = this.status;
     const { crop, saved } = this;
     if (!layout || this.isLive) {
       this.orbitUnsurveyed();
       return;
     }
-    const visited = { layout, subject: subject ? boxOf(subject) : null, crop: crop && boxOf(crop), saved };
+    const visited = { layout, crop: crop && boxOf(crop), saved };
     this.navigation.begin((frustum) => Tourist.visiting(visited, frustum));
   }
 
