@@ -32,6 +32,7 @@ class Schedule:
     full_count_at: float = 0.6
     densify_until: float = 0.7
     prune_until: float = 0.93
+    carve_at: tuple[float, ...] = 0.0, 0.25, 0.5, 0.75
     depth_weight: float = 0.08
     means: tuple[float, float] = 1.5e-3, 3e-5
     log_scales: tuple[float, float] = 0.14, 0.022

@@ -16,6 +16,7 @@ from ..depth.depth_map import DepthMap
 from ..depth.net import DepthNet
 from ..gaussians import Gaussians
 from . import densification, recipe
+from .carving import floaters
 from .constraints import CameraPath
 from .dense_depth import DenseDepth
 from .photometry import Glance, exposure_gains, view_weights
@@ -51,6 +52,7 @@ class Trainer:
         self._random = np.random.default_rng(0)
         self._round_steps = _ROUND_STEPS * hardware.effort
         self._steps_in_round = 0
+        self._maps: list[DepthMap] = []
 
     def add(self, keyframe: Keyframe, net: DepthNet | None) -> None:
         picture = self._read_picture(keyframe)
@@ -80,6 +82,7 @@ class Trainer:
             if (key := keyframe.frame.index) in keys:
                 self.views.set_gain(key, gain)
                 self.views.set_prior(key, maps[key].prior(typical_depth(keyframe)) if key in maps else None)
+        self._maps = list(maps.values())
         self.population.keep(np.flatnonzero(~np.isin(self.population.owners, list(keys))))
         count = min(plan.density * self._pixels() * breadth, self.max_splats) * plan.schedule.first_count
         with self._within_memory():
@@ -156,9 +159,13 @@ class Trainer:
         self.views.drop_pictures()
         self.population.unseen_steps[:] = self._steps_in_round = 0
         start_count, start, degree = len(self.population), None, 0
+        carvings = list(plan.schedule.carve_at)
         end_count = max(start_count, plan.density * self._pixels() * breadth)
         for now, coming in zip(progress, self._shuffled_keys(), strict=False):
             start = now if start is None else start
+            if carvings and now >= carvings[0]:
+                del carvings[0]
+                self._carve()
             if now >= plan.schedule.harmonics_from and degree < plan.degree:
                 with self._within_memory():
                     self.population.raise_degree(plan.degree)
@@ -174,6 +181,11 @@ class Trainer:
         """Steps that add and remove nothing."""
         for stage, coming in zip(stages, self._shuffled_keys(), strict=False):
             self._step(coming, stage)
+
+    def _carve(self) -> None:
+        if self._maps:
+            with self._within_memory():
+                self.population.keep(np.flatnonzero(~floaters(self.backend, self._maps)))
 
     def _prune_to(self, count: int) -> None:
         densification.prune_to_budget(self.population, count, CameraPath(self.views.keyframes()))
