@@ -97,6 +97,7 @@ class Box:
 
     async def start_live(self, caller: Caller, add_to: str | None = None) -> str:
         async with self._admitting:
+            await self._forget_false_start(caller)
             folder = await self.addable(add_to) if add_to else None
             await self._make_way(caller)
             self.check_queue()
@@ -210,6 +211,14 @@ class Box:
         if not (job and job.phone and job.state is State.LIVE):
             raise Refusal(HTTPStatus.CONFLICT, "That scan has ended. It is in the library.")
         return job.phone
+
+    async def _forget_false_start(self, caller: Caller) -> None:
+        """A sender that never got our answer asks again. The walk that it began then has no frame, and never will."""
+        for scan_id, job in list(self.jobs.items()):
+            if caller.sender and job.phone and job.phone.sender == caller.sender and not job.phone.received:
+                await self.cancel(scan_id)
+                if job.purpose is Purpose.SCAN:
+                    await asyncio.to_thread(self.library.delete, scan_id)
 
     async def _make_way(self, caller: Caller) -> None:
         """A live walk cannot wait its turn. It can only take the place of one that has fallen silent."""

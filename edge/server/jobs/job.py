@@ -169,7 +169,7 @@ class Job:
 
     def _hand_over(self, phone: Phone) -> None:
         try:
-            for frame in phone.frames(self._worker.long_side):
+            for frame in phone.frames(self._worker.sizes.live_size):
                 self._worker.send(frame)
         except UserError as error:
             self._warnings.append(describe(error))

@@ -60,6 +60,8 @@ class WhipRoutes:
         caller = Caller(link, request.query.get("sender") or None, insists=request.query.get("insist") == "1")
         try:
             answer = await link.answer(offer, addresses, self._box.video_bitrate)
+            if request.transport is None:  # the request was held up, and its sender has given up on it
+                raise ConnectionResetError
             if scan_id := request.query.get("scan"):
                 await self._box.reconnect(scan_id, caller)
             else:
@@ -69,7 +71,7 @@ class WhipRoutes:
             if isinstance(error, MalformedOffer):
                 raise Refusal(HTTPStatus.BAD_REQUEST, str(error)) from error
             raise
-        headers = {"Location": f"/whip/{quote(scan_id, safe='')}", SIZE_HEADER: str(self._box.worker.long_side)}
+        headers = {"Location": f"/whip/{quote(scan_id, safe='')}", SIZE_HEADER: str(self._box.worker.sizes.max_size)}
         return web.Response(status=HTTPStatus.CREATED, body=answer.encode(), content_type=SDP, headers=headers)
 
     async def _finish(self, request: web.Request) -> web.Response:

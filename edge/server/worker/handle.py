@@ -14,7 +14,7 @@ from .messages import Ended, Ready, Setup, Task
 
 class Worker:
     def __init__(self, setup: Setup) -> None:
-        self.long_side = 0  # of the frames that it wants, once it is warm
+        self.sizes = Ready(0, 0)  # until it is warm
         self._setup = setup
         self._child: Child | None = None
         self._next: asyncio.Task[object | None] | None = None  # its next message
@@ -40,7 +40,7 @@ class Worker:
                     ending = await self.close()
                     crash = f"The reconstruction process could not start ({ending})."
                     raise UserError(message.problem if isinstance(message, Ended) else crash)
-            self.long_side = message.long_side
+            self.sizes = message
 
     async def run(self, task: Task, listener: Listener) -> AsyncIterator[object]:
         """Yields the warm process's messages about this task. The last is an Ended, even if the process dies."""

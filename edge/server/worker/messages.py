@@ -22,7 +22,8 @@ class Setup:
 
 @dataclass(frozen=True)
 class Ready:
-    long_side: int  # of the frames that it wants
+    live_size: int  # the long side of the frames that it wants
+    max_size: int  # and of the pictures that it fits at the end, from their recording
 
 
 @dataclass(frozen=True)

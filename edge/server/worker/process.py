@@ -50,7 +50,7 @@ class _Reconstructor:
     def serve(self) -> None:
         signal.signal(signal.SIGUSR1, self._on_signal)
         signal.signal(signal.SIGTERM, self._on_signal)
-        self._server.send(Ready(self._resources.max_size))
+        self._server.send(Ready(self._resources.live_size, self._resources.max_size))
         while not self._terminated and (message := self._server.receive()) is not None:
             if isinstance(message, Live | Refine):  # anything else is left over from a scan that failed
                 self._stop = threading.Event()

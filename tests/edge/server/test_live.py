@@ -94,7 +94,9 @@ def test_a_phone_reconnects_into_its_scan_turned_and_at_another_size(server):
 
 def test_one_sender_has_a_scan_until_another_insists_and_is_then_told(server):
     with Phone(server) as first, Phone(server) as second:
+        assert second.post(sender="a").status == 201  # as if this answer were lost on its way
         scan_id = first.start(sender="a")
+        assert [scan["id"] for scan in server.scans()] == [scan_id]
         frames = f"/whip/{scan_id}/frames"
         first.wait_for_more("received", 1)
         assert server.request("GET", f"{frames}?sender=a").json()["reached"] >= 0
