@@ -12,11 +12,14 @@ from collections.abc import Iterator
 
 from ....capture.errors import UserError
 from ....capture.frame import Frame
+from ....capture.sources.live.recorded import Recorded
 from ...output import never_block
+from ...scanning.lifecycle import Rejection
 from ...scanning.live import Scanner
 from ...scanning.refining import refine
 from ...scanning.resources import Resources, prepare
 from ...store.folder import ScanFolder
+from ...store.record import Clip
 from .. import limits
 from ..errors import describe
 from ..jobs.scene_stream import scene_stream
@@ -89,16 +92,26 @@ class _Reconstructor:
 
     def _do(self, task: Task, reporter: Reporter, stop: threading.Event) -> None:
         folder = ScanFolder.open(task.folder)
-        match task:
-            case Live(clip=clip):
-                with Scanner(
-                    folder, self._resources, reporter, live=True, previews=True, stop=stop, clip=clip.number
-                ) as scanner:
-                    for frame in self._incoming(stop):
-                        scanner.add(frame)
-                    scanner.finish()
-            case Refine():
-                refine(folder, self._resources, reporter, previews=True, stop=stop, max_frames=limits.UPLOAD_FRAMES)
+        if isinstance(task, Refine) or not self._follow(folder, task.clip, reporter, stop):
+            refine(folder, self._resources, reporter, previews=True, stop=stop, max_frames=limits.UPLOAD_FRAMES)
+
+    def _follow(self, folder: ScanFolder, clip: Clip, reporter: Reporter, stop: threading.Event) -> bool:
+        """Makes a scene of a live walk. False if that failed after most frames were missed: the recording has all."""
+        tracked, missed = 0, 0
+        try:
+            with Scanner(
+                folder, self._resources, reporter, live=True, previews=True, stop=stop, clip=clip.number
+            ) as scanner:
+                for frame in self._incoming(stop):
+                    scanner.add(frame)
+                    tracked += 1
+                missed = (Recorded(folder.footage.path(clip), self._resources.live_size).count or 0) - tracked
+                scanner.finish()
+        except UserError as error:
+            if isinstance(error, Rejection) or stop.is_set() or missed <= tracked or not tracked:
+                raise
+            return False
+        return True
 
     def _incoming(self, stop: threading.Event) -> Iterator[Frame]:
         while isinstance(message := self._server.receive(), Frame) and not stop.is_set():

@@ -2,7 +2,9 @@
 
 import csv
 import json
+import os
 import re
+import signal
 import socket
 import subprocess
 import time
@@ -138,6 +140,18 @@ def test_a_second_walk_adds_to_a_scan_unless_it_is_cancelled_or_of_another_place
     scan = server.wait_for_state(scan_id, "done")
     assert scan["problem"] is None and len(scan["clips"]) == 2
     assert scan["counts"]["posed"] > before[2]["posed"] + 30
+
+
+def test_a_box_with_no_time_for_the_walk_makes_the_scene_from_its_recording(server):
+    pictures = walk_pictures()[::2] + [walk_pictures()[-1]] * 5
+    os.kill(worker := server.worker_pid(), signal.SIGSTOP)
+    with Phone(server, (Frame(index, index / 30, picture) for index, picture in enumerate(pictures))) as phone:
+        phone.start()
+        wait_until(phone.outgoing.played.done)
+        phone.finish()
+    os.kill(worker, signal.SIGCONT)
+    counts = server.wait_for_state(phone.id, "done")["counts"]
+    assert counts["posed"] == counts["frames"] == len(pictures)
 
 
 def test_gravity_reaches_the_keyframes_and_a_hidden_page_sends_nothing(server):

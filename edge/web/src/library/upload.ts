@@ -6,6 +6,7 @@ import { goAfresh, viewerOf } from "../routes.ts";
 import { onAbort } from "../time.ts";
 import { button } from "../ui/buttons.ts";
 import { div, element } from "../ui/dom.ts";
+import { icon } from "../ui/icons.ts";
 import { Meter, Sheet } from "../ui/sheet.ts";
 import { counted, megabytes } from "../ui/words.ts";
 
@@ -33,23 +34,31 @@ export function pickFiles(addTo?: string): void {
     picking = new AbortController();
     const sheet = new Sheet(addTo ? "Add to this scan" : "Upload");
     onAbort(sheet.closed, () => awake.abort());
-    void send(sheet, [...picker.files], addTo);
+    const files = [...picker.files];
+    const why = whyNot(files);
+    if (why) refuse(sheet, why, addTo);
+    else void send(sheet, files, addTo);
   };
   picker.click();
 }
 
-function send(sheet: Sheet, files: File[], addTo?: string): Promise<void> {
-  const refusal = whyNot(files);
+function refuse(sheet: Sheet, why: string, addTo?: string): void {
   const pickOthers = () => {
     sheet.close();
     pickFiles(addTo);
   };
-  const again = refusal
-    ? button("Choose again", pickOthers, "primary")
-    : button("Try again", () => send(sheet, files, addTo), "primary");
-  sheet.show(div("row", again)); // what is left if it fails
+  const problem = element("p", { className: "problem", role: "alert" }, icon("warning"), why);
+  sheet.show(problem, div("row", button("Choose again", pickOthers, "primary")));
+}
+
+function send(sheet: Sheet, files: File[], addTo?: string): Promise<void> {
+  sheet.show(
+    div(
+      "row",
+      button("Try again", () => send(sheet, files, addTo), "primary"),
+    ),
+  ); // what is left if it fails
   return sheet.attempt(async () => {
-    if (refusal) throw new Error(refusal);
     const meter = new Meter(describe(files));
     sheet.show(meter.element, element("p", { className: "quiet" }, "Keep this page open until the box has it all."));
     sheet.guard("Stop the upload?", "What has been sent so far is thrown away.", "Stop");
