@@ -1,5 +1,6 @@
 """The tracker's map as plain tables, from which it can go on. Imports no solver, so that a server can read one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeAlias
 
@@ -49,7 +50,7 @@ class SparseTracks:
     """Landmarks, and where some frames observed them."""
 
     positions: Floats  # (N, 3) in the world, by id; not finite where the depth is unknown
-    observations: dict[int, tuple[Ints, Floats]]  # by frame index: ids, and pixels over the picture's size
+    observations: Mapping[int, tuple[Ints, Floats]]  # by frame index: ids, and pixels over the picture's size
 
     def seen_by(self, index: int) -> tuple[Ints, Floats]:
         return self.observations.get(index, (np.empty(0, np.int64), np.empty((0, 2))))

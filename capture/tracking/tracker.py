@@ -48,7 +48,7 @@ class Tracker:
         """After `finish`: these segments, numbered in this order, each moved into another world."""
         atlas = self._atlas
         atlas.transform_keyframes((each, move) for segment, move in worlds.items() for each in atlas.segments[segment])
-        return saved(atlas, self._odometry.posed_frames, list(worlds))
+        return saved(atlas, self._odometry.posed_frames, list(worlds), self._selector.handed_on)
 
     def track(self, frame: Frame) -> Tracked:
         if not self._started:

@@ -33,10 +33,14 @@ def add_files(
     realtime: bool = False,
 ) -> ScanRecord:
     """Remembers videos or folders of photos, and reads them. If one is refused, an earlier scan takes none of them."""
-    was_empty, clips = not (folder.record().clips or folder.has_keyframes), []
+    was, clips = folder.record(), []
+    was_empty = not (was.clips or folder.has_keyframes)
     try:
         for source in sources:
             clips.append(folder.footage.remember(source))
+        for waiting in was.clips if was.finished else []:  # the same command again, after it was stopped
+            if not waiting.read and waiting.sha256 in [clip.sha256 for clip in clips]:
+                folder.footage.forget(waiting)
         return refine(folder, resources, listener, stop=stop, realtime=realtime)
     except UserError:
         for clip in [] if was_empty else clips:

@@ -25,7 +25,7 @@ def _shortfalls(counts: Counts) -> list[str]:
     warnings, seen = [], counts.frames - counts.unread
     if counts.unread:
         warnings.append(
-            f"{counts.unread} of {counts.frames} frames {_UNREAD} Improving or refining the scan uses them."
+            f"{counts.unread} of {counts.frames} frames {_UNREAD} Improving or refining uses them, if they are kept."
         )
     if counts.posed < _MOSTLY * seen:
         warnings.append(f"Only {counts.posed} of {seen} frames are in the scene{_UNPOSED}")

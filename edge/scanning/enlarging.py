@@ -24,7 +24,7 @@ def enlarge(
     spans, homes = dict(spans), {key: views for views in every_views for key in views.keys()}  # noqa: SIM118
     for clip in folder.record().clips:
         keyframes = {key: views[key] for key, views in homes.items() if views[key].frame.clip == clip.number}
-        if keyframes and spans[clip.number].side != long_side:
+        if keyframes and clip.number in spans and spans[clip.number].side != long_side:
             with suppress(UserError):  # it has gone, which the scan's warnings say
                 for keyframe in _remade(folder, clip, spans[clip.number].first, keyframes, long_side):
                     if stop.is_set():

@@ -100,8 +100,6 @@ class Footage:
 
     def _register(self, kind: ClipKind, staged: Path | None, **fields: object) -> Clip:
         def registered(record: ScanRecord) -> ScanRecord:
-            if fields.get("sha256") in [clip.sha256 for clip in record.clips if clip.sha256]:
-                raise UserError(f"{fields['name']} is part of this scan already.")
             number = 1 + max((clip.number for clip in record.clips), default=0)
             clip = Clip.model_validate({"number": number, "kind": kind} | fields)
             if staged:

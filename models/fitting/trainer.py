@@ -79,8 +79,8 @@ class Trainer:
         if not (maps := DenseDepth(sharp, self._read_picture, plan.stereo).maps(keys, go_on)):
             return
         for keyframe, gain in zip(keyframes, exposure_gains(keyframes, glances), strict=True):
-            if (key := keyframe.frame.index) in keys:
-                self.views.set_gain(key, gain)
+            self.views.set_gain(key := keyframe.frame.index, gain)  # the others' too: the scene takes the average
+            if key in keys:
                 self.views.set_prior(key, maps[key].prior(typical_depth(keyframe)) if key in maps else None)
         self._maps = list(maps.values())
         self.population.keep(np.flatnonzero(~np.isin(self.population.owners, list(keys))))

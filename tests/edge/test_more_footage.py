@@ -108,8 +108,15 @@ def test_an_added_clip_grows_the_scene_in_its_own_axes(half, clips, resources):
     assert_whole(half)
     np.testing.assert_allclose(pose(half, 3), before, atol=0.01)
     assert (record.scale, record.crop, record.settings.holdout) == (2.0, crop, 8)
-    with pytest.raises(UserError, match="part of this scan already"):
-        add_files(half, [clips["second"]], resources, ignore)
+
+
+def test_a_clip_in_other_light_joins_with_an_exposure_of_its_own(half, tmp_path, resources):
+    light = np.array([0.65, 0.55, 0.45])
+    dusk = write_video(tmp_path / "dusk.mp4", [(each * light).astype(np.uint8) for each in pictures()[HALF:]])
+    assert add_files(half, [dusk], resources, ignore).counts.posed == 24
+    keyframes = api.load_scan(half.path).keyframes
+    day, dim = (np.mean([1 + its.exposure[0] for its in keyframes if its.frame.clip == clip], 0) for clip in (1, 2))
+    np.testing.assert_allclose(dim / day, light, atol=0.05)
 
 
 def test_several_inputs_are_numbered_on(tmp_path, clips, resources):
@@ -159,11 +166,11 @@ def test_a_scan_that_was_stopped_while_it_tracked_is_finished_from_all_its_foota
     assert_whole(folder)
 
 
-def test_a_stopped_addition_leaves_the_scene_and_waits_for_refine(half, clips, resources):
+def test_a_stopped_addition_leaves_the_scene_and_counts_once_when_it_is_repeated(half, clips, resources):
     before, (listener, stop) = half.scene_path.read_bytes(), stopping_at(3)
     assert add_files(half, [clips["second"]], resources, listener, stop=stop).state is State.INTERRUPTED
     assert half.scene_path.read_bytes() == before
-    refine(half, resources, ignore)
+    add_files(half, [clips["second"]], resources, ignore)
     assert_whole(half)
 
 

@@ -38,7 +38,7 @@ def adopted_map(segments: Sequence[tuple[Iterable[Keyframe], Mapping[int, Pose]]
             reference = references[np.abs(indices - index).argmin()]
             posed_frames[index] = PosedFrame.of(atlas, reference, poses[index], np.empty(0, int), np.empty((0, 2)))
     assert atlas
-    return saved(atlas, posed_frames, range(len(segments)))
+    return saved(atlas, posed_frames, range(len(segments)), views=posed_frames)
 
 
 def _adopt(atlas: Atlas, segment: int, keyframe: Keyframe) -> PosedFrame:

@@ -1,7 +1,7 @@
 """Turns the atlas into a saved map, and back."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import astuple
 
 import numpy as np
@@ -18,10 +18,16 @@ from .atlas import Atlas, MapKeyframe
 from .posed_frame import PosedFrame
 
 _QUALITY = 95
+_ENOUGH = 300  # observations
 
 
-def saved(atlas: Atlas, posed_frames: Mapping[int, PosedFrame], segments: Sequence[int]) -> SavedMap:
-    """These segments of the atlas, numbered in this order."""
+def saved(
+    atlas: Atlas, posed_frames: Mapping[int, PosedFrame], segments: Sequence[int], views: Container[int]
+) -> SavedMap:
+    """These segments of the atlas, numbered in this order.
+
+    The fitter's views keep all their observations, and other frames enough to be posed again.
+    """
     keyframes = [keyframe for segment in segments for keyframe in atlas.segments[segment]]
     rows = np.full(len(atlas.keyframes), -1)
     rows[[keyframe.number for keyframe in keyframes]] = np.arange(len(keyframes))
@@ -38,7 +44,8 @@ def saved(atlas: Atlas, posed_frames: Mapping[int, PosedFrame], segments: Sequen
         return table[table["landmark"] >= 0]
 
     posed = {index: its for index, its in sorted(posed_frames.items()) if its.keyframe.segment in segments}
-    by_keyframes, by_frames = list(map(observed, keyframes)), list(map(observed, posed.values()))
+    by_keyframes = list(map(observed, keyframes))
+    by_frames = [observed(its)[:: 1 if index in views else 1 + len(its.ids) // _ENOUGH] for index, its in posed.items()]
     pictures = [_encoded(keyframe.frame) for keyframe in keyframes]
     keyframe_rows = [
         (

@@ -1,7 +1,7 @@
 """Chooses the fitter's keyframes by parallax and sharpness, gives them sparse depths, and reports when they move."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -59,6 +59,10 @@ class ViewSelector:
     @property
     def camera(self) -> Camera:
         return self._atlas.camera.resized(*self._size)
+
+    @property
+    def handed_on(self) -> Container[int]:
+        return self._reports.keys()
 
     def take_over(self, keyframes: Iterable[Keyframe]) -> None:
         """Keyframes that the fitter has already, from the scan of a saved map."""
