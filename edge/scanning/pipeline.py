@@ -153,6 +153,7 @@ class Pipeline:
             self._fitter.close()
         timings["seed_and_fit"] = self._fitter.seconds
         if not self._segments.trainers:
+            self._folder.update(warnings=list(dict.fromkeys(self._folder.record().warnings + run.notes)))
             raise UserError(f"No scene: {self._why_no_scene()}")
         drafts = self._drafts(solution)
         self._refuse_strangers(next(iter(drafts.values())))

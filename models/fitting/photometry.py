@@ -22,8 +22,8 @@ _BLURRED, _SHARP, _LEAST_WEIGHT = 0.7, 0.8, 0.03  # the first two are shares of 
 _GAPS = 1, 2, 4, 8  # between the keyframes that are compared
 _ACROSS_CLIPS, _OTHER_LIGHT = 7, 0.05  # pairs that give a clip's level; the least log gain that counts
 _DARK, _MIN_SHARED = 20, 12
-_STIFFNESS = 0.4  # pulls each gain to one. Gloss biases the ratios, and a slow change is the fit's to find
-_SLIGHT, _CLEAR, _SWING = 0.12, 0.18, 21  # the greatest log gain among so many keyframes; a slight one may be gloss
+_STIFFNESS, _QUICK = 0.4, 3.0  # pull gains to one, since gloss biases the ratios; the second leaves only quick swings
+_SLIGHT, _CLEAR, _SWING = 0.15, 0.2, 21  # the greatest quick log gain among so many keyframes. The fit follows less
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,9 @@ def _within_clips(keyframes: Sequence[Keyframe], glances: Sequence[Glance], clip
         return np.zeros((len(keyframes), 3))
     entries = np.tile([1.0, -1], len(pairs)), np.ravel(pairs), 2 * np.arange(len(pairs) + 1)
     design = scipy.sparse.csr_array(entries, (len(pairs), len(keyframes)))
-    normal = design.T @ design + _STIFFNESS * scipy.sparse.eye_array(len(keyframes))
-    logs = scipy.sparse.linalg.spsolve(normal.tocsc(), design.T @ np.array(ratios))
-    belief = np.interp(maximum_filter1d(np.abs(logs).max(axis=1), _SWING), [_SLIGHT, _CLEAR], [0, 1])
+    normal, wanted, eye = design.T @ design, design.T @ np.array(ratios), scipy.sparse.eye_array(len(keyframes))
+    logs, quick = (scipy.sparse.linalg.spsolve((normal + pull * eye).tocsc(), wanted) for pull in (_STIFFNESS, _QUICK))
+    belief = np.interp(maximum_filter1d(np.abs(quick).max(axis=1), _SWING), [_SLIGHT, _CLEAR], [0, 1])
     believed: Floats = logs * belief[:, None]
     return believed
 
