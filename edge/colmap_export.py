@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from PIL import Image
 
-from ..capture.arrays import Picture
+from ..capture.arrays import Floats, Ints, Picture
 from ..capture.atomic import TEMPORARY_PREFIX
 from ..capture.geometry import Similarity
 from ..capture.keyframe import Keyframe
@@ -22,7 +22,8 @@ _MASKS = "masks"
 def write_colmap_project(folder: ScanFolder, keyframes: Sequence[Keyframe], scale: float, output: Path) -> None:
     """Into a folder that is new or empty, and appears whole or not at all."""
     pinholes = {camera: inscribed_pinhole(camera) for camera in {keyframe.camera for keyframe in keyframes}}
-    tracks, observations, posed = _tracks(folder), {}, []
+    observations: dict[int, tuple[Ints, Floats]] = {}
+    tracks, posed = _tracks(folder), []
     for keyframe in keyframes:
         lens, pinhole = keyframe.camera, pinholes[keyframe.camera]
         ids, shares = tracks.seen_by(keyframe.frame.index)

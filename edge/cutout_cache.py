@@ -12,7 +12,7 @@ from ..models.gaussians import Gaussians
 from .store.access import PRIVATE_FILE
 
 _NAME = ".subject.npz"
-_VERSION = 1  # of the method: a cut-out by another is made again
+_VERSION = 2  # of the method: a cut-out by another is made again
 
 
 class CutOutCache:

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 import trimesh
-from bench_surfaces import WALKS, alignment
+from bench_surfaces import WALKS, alignment  # type: ignore[import-not-found]
 from scipy.spatial import KDTree
 
 from walksplat.capture.arrays import Floats, Mask, Pose
@@ -87,7 +87,9 @@ def measure_generated(scan: Path, seed: int, quality: api.Quality) -> None:
 
 
 def true_from_scan(walk: Walk, scan: Path) -> Similarity:
-    return alignment({index: pose for index, (_, pose) in api.load_scan(scan).trajectory.items()}, walk)
+    poses = {index: pose for index, (_, pose) in api.load_scan(scan).trajectory.items()}
+    found: Similarity = alignment(poses, walk)
+    return found
 
 
 def measure_room(scan: Path, command: str) -> None:

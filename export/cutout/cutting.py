@@ -25,7 +25,7 @@ from ..viewpoints import Viewpoints, walked
 from .matting import matte
 from .mould import Mould
 
-_VIEWS, _STEPS = 48, 600
+_VIEWS, _STEPS = 48, 400
 _BAND = 3 / 640  # of the picture's long side: how far on each side of a rendered outline colour decides
 _OPAQUE, _SURE, _EMPTY = 0.95, 0.8, 0.3  # coverages. What lies behind a thin part paints some of it
 _LOW_BELIEFS = 0.3, 0.8  # on the support, and at its clearance
@@ -77,7 +77,8 @@ def _beliefs(gaussians: Gaussians, subject: Subject) -> Floats:
     gaps, clear = gaps / subject.reach, heights > subject.clearance
     fine = np.median(gaussians.scales, axis=1) < _DETAIL * subject.reach  # such as a stem, too thin to show in depth
     low = np.interp(heights, [0, subject.clearance], _LOW_BELIEFS) * (gaps < _FOOT_SPREAD)
-    return np.where(clear, (gaps < _SHELL) | (fine & (gaps < _DETAIL_SHELL)), low)
+    beliefs: Floats = np.where(clear, (gaps < _SHELL) | (fine & (gaps < _DETAIL_SHELL)), low)
+    return beliefs
 
 
 def _down_to_support(subject: Subject) -> Floats:

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from ...capture.arrays import Floats, Mask, Picture
 
-_NEIGHBOURS = 3
+_NEIGHBOURS, _MAX_SAMPLES = 3, 15_000
 _SAMPLED_PIXELS = 10  # how far from the unsure pixels known ones are sampled
 _COLOUR_PER_PIXEL = 0.4  # a step of one pixel counts as much as this difference in CIELAB
 _LAB_WEIGHTS = np.array([0.6, 1, 1], np.float32)  # a shadow changes lightness, and leaves the hue
@@ -28,7 +28,8 @@ def matte(picture: Picture, prior: Floats, subject: Mask, background: Mask) -> F
         return np.hstack([lab[pixels], _COLOUR_PER_PIXEL * np.argwhere(pixels)])
 
     def distances(known: Mask) -> Floats:
-        tree = KDTree(features(known & sampled), balanced_tree=False, compact_nodes=False)
+        samples = features(known & sampled)
+        tree = KDTree(samples[:: 1 + len(samples) // _MAX_SAMPLES], balanced_tree=False, compact_nodes=False)
         nearest: Floats = tree.query(wanted, [min(_NEIGHBOURS, tree.n)], eps=0.5)[0][:, 0]
         return nearest + _NOISE
 

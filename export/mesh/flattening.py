@@ -20,7 +20,8 @@ _MAP_SIDE = 256
 _STRAYS = 0.002
 _MAX_BEHIND = 0.04  # of the landmarks: a plane with no more behind it bounds the scene
 _MIN_CROWD = 0.1  # of a usual cell's points
-_MIN_TRACKED_ON = 0.6  # of the landmarks close to a plane: with fewer on it, the surface only seemed flat
+# Of the landmarks close to a plane, a third lie on it by chance. With fewer than this, it only seemed flat.
+_MIN_TRACKED_ON = 0.55
 _FACING, _PARALLEL = np.cos(np.radians([35, 6]))
 # Over the distance from the camera:
 _FLATNESS, _SUNK, _CELL, _TRACKED_FLATNESS = 0.025, 0.08, 0.03, 0.012
@@ -34,6 +35,7 @@ class Panel:
     corner: Floats  # (2,) along the plane's axes
     cell: float
     extent: Mask  # (A, B), false along its border
+    bounding: bool  # whether it bounds the scene, with nothing behind it
 
     def covers(self, points: Floats) -> Mask:
         covered: Mask = self.extent[self._cells(points)]
@@ -55,7 +57,7 @@ class Panel:
         flat = own.points @ plane.axes[:2].T
         low, high = np.quantile(flat, [_STRAYS, 1 - _STRAYS], axis=0)
         cell = float(max(_CELL * np.median(own.depths), (high - low).max() / _MAP_SIDE))
-        blank = cls(plane, low - 4 * cell, cell, np.zeros(((high - low) / cell).astype(int) + 9, bool))
+        blank = cls(plane, low - 4 * cell, cell, np.zeros(((high - low) / cell).astype(int) + 9, bool), bounding)
         crowds = blank._crowds(own.points)
         extent = ndimage.binary_opening(crowds >= _MIN_CROWD * np.median(crowds[crowds > 0]))
         if bounding and extent.any():
@@ -64,7 +66,7 @@ class Panel:
             if (opened := ~extent & (blank._crowds(openings) > 1.5)).any():
                 spanned &= ndimage.distance_transform_edt(~extent) < ndimage.distance_transform_edt(~opened)
             extent |= spanned > 0
-        return cls(plane, blank.corner, cell, np.pad(ndimage.binary_erosion(extent)[1:-1, 1:-1], 1))
+        return cls(plane, blank.corner, cell, np.pad(ndimage.binary_erosion(extent)[1:-1, 1:-1], 1), bounding)
 
 
 def find_panels(surface: SurfacePoints, keyframes: Sequence[Keyframe]) -> list[Panel]:
@@ -105,13 +107,17 @@ def _borne_out(plane: Plane, landmarks: Floats, depths: Floats) -> Plane | None:
 
 
 def flatten_depths(depths: Sequence[Floats], viewpoints: Viewpoints, panels: Sequence[Panel]) -> None:
-    """Ends on a panel every ray that comes close to one, or goes through it. Those depths are fully trusted."""
+    """Ends on a panel every ray that comes close to one, or goes through one that bounds the scene.
+
+    Those depths are fully trusted.
+    """
     rays = viewpoints.camera.rays(viewpoints.camera.pixel_grid()).astype(np.float32)
     for pose, depth in zip(viewpoints.poses, depths, strict=True):
         directions: Floats = np.asarray(cv2.transform(rays, pose[:3, :3]))
         for panel in panels:
             lengths = panel.plane.ray_lengths(pose[:3, 3], directions)
             reached = np.isfinite(lengths) & (depth[..., 0] > (1 - _FLATNESS) * lengths)
+            reached &= panel.bounding or depth[..., 0] < (1 + _SUNK) * lengths
             reached[reached] = panel.covers(pose[:3, 3] + directions[reached] * lengths[reached, None])
             depth[reached, 0], depth[reached, 1] = lengths[reached], 1
 
