@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...capture.arrays import Floats, Mask
+from ...capture.errors import UserError
 from ...capture.frame import Frame
 from ...capture.keyframe import Keyframe
 from ...models import harmonics
@@ -15,6 +16,7 @@ from ...models.backends.cpu.backend import CpuBackend
 from ...models.fitting.refit import refit
 from ...models.gaussians import Gaussians
 from ...models.morton import morton_order
+from ..mesh.solid import MAX_VIEW_SIDE
 from ..pinhole import as_pinhole, inscribed_pinhole
 from ..planes import Plane
 from ..quantise import to_bytes
@@ -44,10 +46,12 @@ def cut_out(
     beliefs = _beliefs(gaussians, subject)
     outliner = _Outliner(gaussians, beliefs)
     photos = [outliner.outlined(as_pinhole(with_picture(keyframes[i]))) for i in spread(len(keyframes), _VIEWS)]
-    viewpoints = walked(photos, _VIEWS)
+    viewpoints = walked(photos, _VIEWS).no_larger(MAX_VIEW_SIDE)
     coverages = [_coverage(photo, viewpoints) for photo in photos]
     own = gaussians[beliefs > 0]
     own = own[_within_outlines(own.means, viewpoints, coverages)]
+    if not len(own):
+        raise UserError("the photos do not agree on the subject's outline: set a crop box instead")
     mould = Mould.of(own, viewpoints, subject.support, coverages)
     own = own[mould.holds(own.means)]
     own = mould.pressed(Gaussians.concatenate([own, mould.lining(own)]))

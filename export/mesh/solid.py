@@ -23,12 +23,13 @@ from .surface import NO_SURFACE
 from .total_variation import regularised
 from .visual_hull import hull_distances
 
+MAX_VIEW_SIDE = 720  # every view is held in memory
 _MARGIN = 0.02
 _ANKLE = 3.0  # soles
 _MIN_PIECE = 0.002  # of the largest one's volume
 _STRUT, _THINNEST = 0.2, 1.5  # a strut's radius over the size of the piece that it holds, and in cells at least
 _SOLE = 0.008  # over the distance from the cameras
-_PIXELS_PER_CELL = 1.3
+_PIXELS_PER_CELL, _MAX_ENLARGEMENT = 1.3, 1.7
 _FRONT_SHARE = 0.15  # an object has no fog before it, and its Gaussians lie within it
 _TEXTURE_WINDOW = (7, 7)
 _TEXTURED, _PLAIN_TRUST = 0.03, 0.04  # the deviation of brightness from which depth is trusted, and its trust without
@@ -56,9 +57,10 @@ class Solid:
         """From the Gaussians of the object alone. Their own outlines serve, unless each view's coverage is given."""
         bounds, camera = BoundingBox.round(gaussians.means).widened(_MARGIN), viewpoints.camera
         reach = np.median([np.linalg.norm(pose[:3, 3] - (bounds.low + bounds.high) / 2) for pose in viewpoints.poses])
-        pixel = float(reach / camera.focal)
-        grid = Grid.even(np.stack([bounds.low, bounds.high]), nodes, finest=pixel / _PIXELS_PER_CELL)
-        viewpoints = viewpoints.resized(round(max(camera.width, camera.height) * _PIXELS_PER_CELL * pixel / grid.cell))
+        side = max(camera.width, camera.height)
+        span = _PIXELS_PER_CELL * float(side * reach / camera.focal)  # a cell's size times the side that it needs
+        grid = Grid.even(np.stack([bounds.low, bounds.high]), nodes, span / min(_MAX_ENLARGEMENT * side, MAX_VIEW_SIDE))
+        viewpoints = viewpoints.resized(round(span / grid.cell))
         size = viewpoints.camera.width, viewpoints.camera.height
         depths, alphas = list(surface_depths(gaussians, viewpoints, _FRONT_SHARE)), []
         for depth, render in zip(depths, viewpoints.renders(gaussians), strict=True):

@@ -35,6 +35,14 @@ def is_closed(faces):
     return all((b, a) in edges for a, b in edges)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def coarser_grid():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("walksplat.export.mesh.open._NODES", 1_000_000)
+        patch.setattr("walksplat.export.mesh.open._MADE_UP_SIDE", 256)
+        yield
+
+
 @pytest.fixture(scope="module")
 def ball():
     """From a splat file: a ball whose colour tells the direction from its centre, and that lets light through."""
