@@ -243,6 +243,8 @@ class Box:
         folder = self.library.folder(scan_id)
         await asyncio.to_thread(write_mark, folder, mark)
         scene = await asyncio.to_thread(read_cached_stream, folder)
+        if self._closing:  # the next server finds the mark
+            return
         self._begin(scan_id, job := Job(Refine(folder.path), mark, self.worker, self._turn))
         job.audience.feed(scene)  # to look at while it waits
 

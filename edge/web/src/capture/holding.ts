@@ -1,6 +1,6 @@
 /** Holds pictures of the walk until the box has that stretch, and sends those that the video did not bring. */
 
-import { request } from "../box/http.ts";
+import { hasStatus, request } from "../box/http.ts";
 import { type Triple, whipPath } from "../box/scans.ts";
 
 export const HOLD_EVERY_MS = 125;
@@ -75,22 +75,30 @@ export class Holder {
   /** Asks how far the box has got, and sends along the oldest picture that it lacks. */
   async exchange(): Promise<Receipt> {
     const query = new URLSearchParams({ sender: this.sender });
-    const owed = this.origin !== null && this.owes() ? this.held[0] : null;
-    let post: RequestInit = {};
-    if (owed && this.origin !== null) {
-      query.set("seconds", String((owed.at - this.origin) / 1000));
-      if (owed.up) query.set("up", owed.up.join());
-      post = { method: "POST", body: await this.compressed(owed) };
+    if (this.origin === null || !this.owes()) return this.ask(query);
+    const [owed] = this.held;
+    query.set("seconds", String((owed.at - this.origin) / 1000));
+    if (owed.up) query.set("up", owed.up.join());
+    const body = await this.compressed(owed).catch(() => new Blob());
+    try {
+      const receipt = await this.ask(query, { method: "POST", body });
+      this.forget(owed);
+      return receipt;
+    } catch (error) {
+      if (hasStatus(error, 400, 413, 415)) this.forget(owed); // one bad picture must not hold up the rest
+      throw error;
     }
-    const askedAt = performance.now();
-    const response = await request(`${whipPath(this.scan)}/frames?${query}`, {
-      ...post,
-      signal: AbortSignal.timeout(ANSWER_MS),
-    });
-    const receipt: Receipt = await response.json();
-    if (owed) this.held.shift();
+  }
+
+  private async ask(query: URLSearchParams, init: RequestInit = {}): Promise<Receipt> {
+    const [askedAt, signal] = [performance.now(), AbortSignal.timeout(ANSWER_MS)];
+    const receipt = await (await request(`${whipPath(this.scan)}/frames?${query}`, { ...init, signal })).json();
     this.take(receipt, askedAt);
     return receipt;
+  }
+
+  private forget(oldest: Held): void {
+    if (this.held[0] === oldest) this.held.shift();
   }
 
   private take({ seconds, reached }: Receipt, askedAt: number): void {
