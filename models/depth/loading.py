@@ -29,13 +29,11 @@ def load_net(name: str, hardware: Hardware, announce: Callable[[str], None]) -> 
     # Neither library's errors share a narrower base than Exception.
     if hardware.is_gpu:
         try:
-            return _on_tensorrt(name, path, hardware.depth_side, announce)
+            return on_tensorrt(name, path, hardware.depth_side, announce)
         except Exception as error:
             passed_over.append(f"Not on TensorRT: {brief(error, 300)}.")
         try:
-            runner = OnnxRunner(path, cuda=True)
-            net = _tried(DepthNet(FixedShapes(lambda _: runner, hardware.depth_side), hardware.depth_side))
-            return LoadedNet(net, "ONNX Runtime on CUDA", passed_over)
+            return LoadedNet(on_onnx_cuda(path, hardware.depth_side), "ONNX Runtime on CUDA", passed_over)
         except Exception as error:
             passed_over.append(f"Not on ONNX Runtime's CUDA: {brief(error)}.")
     try:
@@ -49,7 +47,12 @@ def _tried(net: DepthNet) -> DepthNet:
     return net
 
 
-def _on_tensorrt(name: str, path: Path, side: int, announce: Callable[[str], None]) -> LoadedNet:
+def on_onnx_cuda(path: Path, side: int) -> DepthNet:
+    runner = OnnxRunner(path, cuda=True)
+    return _tried(DepthNet(FixedShapes(lambda _: runner, side), side))
+
+
+def on_tensorrt(name: str, path: Path, side: int, announce: Callable[[str], None]) -> LoadedNet:
     from ..backends.cuda.toolchain import mend_by_pip
     from .engine_store import EngineStore
 

@@ -20,12 +20,18 @@ _CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "arena_extend_strategy":
 _FATAL = 4  # lesser errors reach us as exceptions
 
 
+def has_cuda_provider() -> bool:
+    import onnxruntime
+
+    return _CUDA in onnxruntime.get_available_providers()
+
+
 class OnnxRunner:
     def __init__(self, path: Path, cuda: bool = False) -> None:
         """For `cuda`, import torch first: ONNX Runtime then uses the CUDA libraries that it brought."""
         import onnxruntime
 
-        if cuda and _CUDA not in onnxruntime.get_available_providers():
+        if cuda and not has_cuda_provider():
             raise RuntimeError("this is its build for CPUs, not onnxruntime-gpu")
         onnxruntime.set_default_logger_severity(_FATAL)
         options = onnxruntime.SessionOptions()

@@ -1,25 +1,27 @@
 """Posed keyframes to fit, some of them held out to score on."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import astuple, dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cache
 
 import cv2
 import numpy as np
 
 from walksplat.capture.arrays import Floats
 from walksplat.capture.camera import Camera, fit_size
-from walksplat.capture.frame import Frame
-from walksplat.capture.keyframe import Keyframe
+from walksplat.capture.keyframe import Correction, Keyframe
 from walksplat.capture.synthetic.courtyard import courtyard
 from walksplat.capture.synthetic.paths import orbit
 from walksplat.capture.synthetic.walk import Walk
+from walksplat.edge.store.folder import ScanFolder
+from walksplat.export.orientation import ground_frame
 from walksplat.models.backends.base import Backend
 from walksplat.models.fitting.undistort import pinhole_for, undistorted
 
 _HOLDOUT = 8
 _DEGREES_APART = 4
-_MOST_PACKED = 120
+_MOST_KEYFRAMES = 120
+_scene = cache(courtyard)
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,11 @@ class Material:
         return max(self.keyframes[0].camera.width, self.keyframes[0].camera.height)
 
     def shrunk(self, side: int) -> "Material":
-        old = self.keyframes[0].camera
-        camera = old.resized(*fit_size(old.width, old.height, side))
+        size = fit_size(self.keyframes[0].camera.width, self.keyframes[0].camera.height, side)
 
         def shrink(keyframe: Keyframe) -> Keyframe:
-            image = cv2.resize(keyframe.frame.image, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
-            pixels = keyframe.sparse_pixels * camera.centre / old.centre
-            return replace(keyframe, frame=replace(keyframe.frame, image=image), camera=camera, sparse_pixels=pixels)
+            image = cv2.resize(keyframe.frame.image, size, interpolation=cv2.INTER_AREA)
+            return replace(keyframe.resized(*size), frame=replace(keyframe.frame, image=image))
 
         return Material([shrink(keyframe) for keyframe in self.keyframes])
 
@@ -64,45 +64,27 @@ def psnr(a: Floats, b: Floats) -> float:
     return float(-10 * np.log10(np.mean((a - b) ** 2) + 1e-20))
 
 
+def walk(side: int, count: int, degrees: float, rate: int = 30) -> Walk:
+    return Walk(_scene(), Camera(side, side * 9 // 16, 0.75 * side), orbit(count, degrees), rate)
+
+
 def generated(side: int, count: int) -> Material:
-    scene, camera = courtyard(), Camera(side, side * 9 // 16, 0.75 * side)
+    """With true poses, in the upright world that stereo expects."""
+    whole = walk(side, count, count * _DEGREES_APART)
 
     def keyframe(index: int) -> Keyframe:
-        (found,) = Walk(scene, camera, poses[index : index + 1]).keyframes(1)
+        (found,) = replace(whole, poses=whole.poses[index : index + 1]).keyframes(1)
         return replace(found, frame=replace(found.frame, index=index))
 
-    poses = orbit(count, count * _DEGREES_APART)
     with ThreadPoolExecutor() as pool:
-        return Material(list(pool.map(keyframe, range(count))))
+        keyframes = list(pool.map(keyframe, range(count)))
+    world = ground_frame(keyframes)
+    moves = (Correction(0, world.pose(each.world_from_camera), world.scale) for each in keyframes)
+    return Material([each.corrected(move, each.camera) for each, move in zip(keyframes, moves, strict=True)])
 
 
-def pack(scan: Path, path: Path) -> None:
-    """One file that plain numpy reads, for a machine on which walksplat is not installed."""
-    from walksplat.edge.store.folder import ScanFolder
-
-    folder = ScanFolder.open(scan)
+def of_scan(folder: ScanFolder) -> Material:
+    """Its poses and sparse depths, but not the exposures that its fit found: the rival would have none."""
     keyframes = folder.load(images=False).segments[0].keyframes
-    keyframes = [folder.with_picture(each) for each in keyframes[:: -(-len(keyframes) // _MOST_PACKED)]]
-    jpegs = [cv2.imencode(".jpg", each.frame.image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95])[1] for each in keyframes]
-    sparse_rows = [np.c_[each.sparse_pixels, each.sparse_depths] for each in keyframes]
-    with path.open("wb") as file:
-        np.savez(
-            file,
-            camera=astuple(keyframes[0].camera),
-            poses=[each.world_from_camera for each in keyframes],
-            jpegs=np.concatenate(jpegs),
-            jpeg_ends=np.cumsum([len(each) for each in jpegs]),
-            sparse_rows=np.concatenate(sparse_rows),
-            sparse_row_ends=np.cumsum([len(each) for each in sparse_rows]),
-        )
-
-
-def unpack(path: Path) -> Material:
-    with np.load(path) as file:
-        width, height, focal, radial = file["camera"].tolist()
-        jpegs, sparse_rows = (np.split(file[f"{name}s"], file[f"{name}_ends"][:-1]) for name in ("jpeg", "sparse_row"))
-        camera, keyframes = Camera(int(width), int(height), focal, radial), []
-        for index, (pose, jpeg, seen) in enumerate(zip(file["poses"], jpegs, sparse_rows, strict=True)):
-            frame = Frame(index, float(index), np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)))
-            keyframes.append(Keyframe(frame, 0, camera, pose, seen[:, :2], seen[:, 2]))
-    return Material(keyframes)
+    chosen = keyframes[:: -(-len(keyframes) // _MOST_KEYFRAMES)]
+    return Material([replace(folder.with_picture(each), exposure=None) for each in chosen])

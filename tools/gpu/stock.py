@@ -1,18 +1,25 @@
 """The rival: gsplat's `rasterization` and `DefaultStrategy` from sparse points, at the usual 3DGS step sizes.
 
-It borrows our fused loss. gsplat's examples take their SSIM from another CUDA extension.
+gsplat's examples take their 11-pixel SSIM from another CUDA extension. Here our fused loss is compiled for that window:
+plain torch would be slower than what its users have, and flatter us.
 """
+
+from importlib.util import module_from_spec
+from types import ModuleType
+from unittest.mock import patch
 
 import gsplat
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 from scipy.special import logit
+from torch.nn.functional import conv2d
 
 from walksplat.capture.arrays import Floats
 from walksplat.capture.geometry import invert
 from walksplat.capture.keyframe import Keyframe
-from walksplat.models.backends.cuda import loss
+from walksplat.models.backends import base
+from walksplat.models.backends.cuda import loss as our_loss
 from walksplat.models.backends.cuda.memory import fetch, on_host, send
 from walksplat.models.backends.cuda.splats import intrinsics
 from walksplat.models.fitting.undistort import pinhole_for, undistorted
@@ -23,6 +30,36 @@ STEPS = 7000
 _RATES = {"means": 1.6e-4, "scales": 5e-3, "quats": 1e-3, "opacities": 5e-2, "sh0": 2.5e-3, "shN": 2.5e-3 / 20}
 _LAST_MEANS_RATE = 0.01  # of the first
 _STEPS_PER_DEGREE = 1000
+_SSIM_RADIUS = 5
+LOSS_TOLERANCE = 1e-3
+
+
+def _with_usual_window() -> ModuleType:
+    """A second copy of the module, since the window is a constant of its kernels."""
+    assert our_loss.__spec__ and our_loss.__spec__.loader
+    with patch.object(base, "SSIM_RADIUS", _SSIM_RADIUS):
+        our_loss.__spec__.loader.exec_module(module := module_from_spec(our_loss.__spec__))
+    return module
+
+
+loss = _with_usual_window()
+
+
+def loss_error(device: str) -> float:
+    """How far its loss's gradient is from plain torch's. Triton's cache could mistake one copy for the other."""
+    random = np.random.default_rng(0)
+    photo = torch.tensor(np.dstack([random.integers(0, 256, (12, 16, 3)), np.full((12, 16), 255)]), dtype=torch.uint8)
+    picture = torch.tensor(random.random((12, 16, 3)), requires_grad=True)
+    bell = torch.exp(-0.5 * (torch.arange(-_SSIM_RADIUS, _SSIM_RADIUS + 1.0).double() / base.SSIM_SIGMA) ** 2)
+    window = torch.outer(bell, bell)[None, None] / bell.sum() ** 2
+    x, y = (each.permute(2, 0, 1)[:, None] for each in (picture, photo[..., :3].double() / 255))
+    a, b, squares, product = (conv2d(each, window, padding=_SSIM_RADIUS) for each in (x, y, x * x + y * y, x * y))
+    ssim = (2 * a * b + base.SSIM_C1) * (2 * (product - a * b) + base.SSIM_C2)
+    ssim = ssim / ((a * a + b * b + base.SSIM_C1) * (squares - a * a - b * b + base.SSIM_C2))
+    (expected,) = torch.autograd.grad(loss.loss_from((x - y).abs().mean(), ssim.mean()), picture)
+    exposure, sums = send(torch.device(device), [1, 1, 1, 0, 0, 0], np.zeros(loss.SUMS))
+    found = loss.compare(picture.detach().float().to(device), photo.to(device), exposure, sums)
+    return float((found.cpu() - expected).norm() / expected.norm())
 
 
 def fit(keyframes: list[Keyframe], device: str, steps: int = STEPS) -> Gaussians:

@@ -10,6 +10,7 @@ import sysconfig
 import warnings
 from collections.abc import Iterator
 from importlib import import_module
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from ...messages import brief
 
 GSPLAT_VERSION = "1.5.3"
 _JETSON_RELEASE = Path("/etc/nv_tegra_release")
+_THOR = 11, 0  # its compute capability
+_GLIBC_CLASH = "exception specification is incompatible"
 _COMPILER_BYTES = 3 << 30  # one job's peak
 
 
@@ -47,7 +50,7 @@ def problems() -> Iterator[str]:
         return
     if gsplat.__version__.split("+")[0] != GSPLAT_VERSION:
         yield f"gsplat is {gsplat.__version__}, not {GSPLAT_VERSION}. {mend_by_pip()}"
-    yield from _driver_problems()
+    yield from list(_driver_problems()) or _triton_problems()
     if not find_spec("gsplat.csrc"):  # which a wheel that is already compiled has
         yield from _nvcc_problems(torch.version.cuda)
     yield from _compiler_problems()
@@ -71,12 +74,25 @@ def _driver_problems() -> Iterator[str]:
             yield f"The driver does not start CUDA {torch.version.cuda}: {brief(error)}. {mend(command, on_jetson)}"
 
 
+def _triton_problems() -> Iterator[str]:
+    import torch
+
+    gpu, found = torch.cuda.get_device_properties(0), version("triton")
+    if (gpu.major, gpu.minor) == _THOR and found.startswith("3.6."):
+        yield f"Triton {found} cannot compile for a Thor, and 3.7 can. {mend_by_pip()}"
+
+
+def _mend_toolkit(major: str) -> str:
+    """The newest, not torch's own: those before 13.2 do not compile against glibc 2.42 (Ubuntu 25.10) or later."""
+    newest = f"sudo apt install cuda-toolkit-{major} (the newest {major}.x in NVIDIA's repository)"
+    return mend(f"{newest}; export CUDA_HOME=/usr/local/cuda-{major}", "sudo apt install nvidia-jetpack")
+
+
 def _nvcc_problems(cuda_version: str) -> Iterator[str]:
     from torch.utils.cpp_extension import CUDA_HOME
 
-    major, minor = cuda_version.split(".")[:2]
-    toolkit = f"sudo apt install cuda-toolkit-{major}-{minor} (from NVIDIA's repository)"
-    install = mend(f"{toolkit}; export CUDA_HOME=/usr/local/cuda-{major}.{minor}", "sudo apt install nvidia-jetpack")
+    major = cuda_version.split(".")[0]
+    install = _mend_toolkit(major)
     if not CUDA_HOME or not (nvcc := shutil.which(Path(CUDA_HOME, "bin", "nvcc"))):
         yield f"nvcc is missing, and gsplat needs it to compile its kernels. {install}"
     else:
@@ -111,7 +127,7 @@ def load_kernels() -> None:
         except (RuntimeError, ImportError) as error:
             (log := folder / "walksplat.log").write_text(f"{error}\n")
             cause = next(iter(re.findall(r"error: (.+)", str(error))), error)
-            raise UserError(
-                f"gsplat's kernels did not compile: {brief(cause)}. The log is {log}. "
-                "After mending its first error, run: walksplat doctor"
-            ) from error
+            advice = "After mending its first error, run: walksplat doctor"
+            if _GLIBC_CLASH in str(error):  # told by its symptom, since some distributions have patched the toolkit
+                advice = f"This CUDA toolkit is too old for the system's C library. {_mend_toolkit('13')}"
+            raise UserError(f"gsplat's kernels did not compile: {brief(cause)}. The log is {log}. {advice}") from error

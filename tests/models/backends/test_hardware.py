@@ -46,7 +46,7 @@ def box(monkeypatch, tmp_path):
             raise RuntimeError(box.driver_error)
         return torch.zeros(1)
 
-    gpu = SimpleNamespace(name="Orin", is_integrated=1, total_memory=int(7.4 * GIGABYTE))
+    gpu = SimpleNamespace(name="Orin", is_integrated=1, total_memory=int(7.4 * GIGABYTE), major=8, minor=7)
     box = SimpleNamespace(driver_error=None, nvcc=tmp_path / "bin/nvcc", gpu=gpu, ceilings=[])
     box.nvcc.parent.mkdir()
     box.nvcc.write_text("#!/bin/sh\necho 'Cuda compilation tools, release 13.2, V13.2.51'")
@@ -81,7 +81,8 @@ def test_budgets_follow_the_memory_and_leave_a_jetsons_cpu_most_of_it(box):
         ("cpu torch", "without CUDA.*--force-reinstall torch"),
         ("Found no NVIDIA driver on your system", "Found no NVIDIA driver.*ubuntu-drivers"),
         ("CUDA error: no kernel image is available", "no code for the GTX 1080"),
-        ("no nvcc", "nvcc is missing.*cuda-toolkit-13-0"),
+        ("no nvcc", "nvcc is missing.*cuda-toolkit-13 .the newest"),
+        ("old Triton on a Thor", "Triton 3.6.0 cannot compile for a Thor"),
         ("no nvcc on a Jetson", "nvcc is missing.*nvidia-jetpack$"),
         ("old nvcc", "of CUDA 12, but torch is built for CUDA 13"),
         ("no compiler", r"install g\+\+"),
@@ -96,11 +97,23 @@ def test_each_fault_is_named_with_its_command(box, fault, words, monkeypatch):
         box.nvcc.rename(toolchain._JETSON_RELEASE if "Jetson" in fault else box.nvcc.with_name("gone"))
     elif fault == "old nvcc":
         box.nvcc.write_text("#!/bin/sh\necho 'Cuda compilation tools, release 12.0, V12.0.140'")
+    elif fault == "old Triton on a Thor":
+        box.gpu.major, box.gpu.minor = 11, 0
+        monkeypatch.setattr(toolchain, "version", lambda _: "3.6.0")
     elif fault == "no compiler":
         os.environ["CXX"] = "no-such-compiler"
     else:
         box.driver_error = fault
     with pytest.raises(UserError, match=words):
+        hardware.cuda(print)
+
+
+def test_a_toolkit_that_clashes_with_glibc_is_told_to_give_way_to_the_newest(box, monkeypatch):
+    def compile_kernels(_):
+        raise RuntimeError('mathcalls.h(206): error: exception specification is incompatible with that of "rsqrt"')
+
+    monkeypatch.setattr(toolchain, "import_module", compile_kernels)
+    with pytest.raises(UserError, match=r"too old for the system's C library.*cuda-toolkit-13 "):
         hardware.cuda(print)
 
 
