@@ -59,14 +59,15 @@ def random_gestures(seed, size):
     return [[kind, *random.uniform(-1, 1, 2) * reaches.get(kind, (1, 0.6)), random.exponential(2)] for kind in kinds]
 
 
-@pytest.mark.parametrize(("seed", "size"), [(0, UPRIGHT), (1, SIDEWAYS)])
-@pytest.mark.parametrize(("scene", "crop"), [("room", None), ("still_life", None), ("room", TABLE)])
-def test_random_gestures_never_lose_the_camera(request, scene, crop, seed, size):
+@pytest.mark.parametrize(
+    ("scene", "crop", "size"), [("room", None, SIDEWAYS), ("still_life", None, SIDEWAYS), ("room", TABLE, UPRIGHT)]
+)
+def test_random_gestures_never_lose_the_camera(request, scene, crop, size):
     visit = request.getfixturevalue(scene)
     place, backend = visit.place, CpuBackend()
     kept = crop and BoundingBox(np.array(crop["min"]), np.array(crop["max"]))
     backend.append(place.gaussians[kept.holds(place.gaussians.means)] if kept else place.gaussians)
-    cameras = visit(random_gestures(seed, size), size, crop)
+    cameras = visit(random_gestures(1, size), size, crop)
     eyes = np.array([pose[:3, 3] for kind, pose, _ in cameras if kind != "overhead"])
     assert (eyes[:, 1] < 0).all()
     assert (~place.furniture[1].holds(eyes) if crop else place.is_open(eyes)).all()

@@ -12,10 +12,12 @@ from playwright.sync_api import expect
 
 from support import rooms
 from support.browser import NO_WEBGL, Tab, chromium
+from support.cameras import READ_CAMERA, camera_of
 from support.serving import TOKEN, Server
 from walksplat.capture.geometry import invert, transform
 from walksplat.edge import api
 from walksplat.export.viewpoints import Viewpoints
+from walksplat.models.backends.cpu.backend import CpuBackend
 
 ROOM, STILL_LIFE = rooms.room(spacing=0.3), rooms.still_life()
 BLOCK = {"min": (-0.2, -0.5, -0.2), "max": (0.2, -0.02, 0.2)}
@@ -30,6 +32,27 @@ navigator.share = async ({ files: [file] }) => {
 SAFARI = "DOMTokenList.prototype.supports = (token) => token === 'ar';"
 CHROME_ON_IPHONE = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_0 like Mac OS X) CriOS/130.0.0.0 Mobile/15E148 Safari/604.1"
 ANDROID = "Mozilla/5.0 (Linux; Android 10; K) Chrome/130.0.0.0 Mobile Safari/537.36"
+# Drawing in software is slow. Where only the camera matters, the box draws what it would see.
+UNDRAWN = """
+for (const name of ["drawArrays", "drawElements", "drawArraysInstanced", "drawElementsInstanced", "clear"])
+  WebGL2RenderingContext.prototype[name] = () => {};
+window.requestAnimationFrame = (tick) => setTimeout(tick);
+Element.prototype.setPointerCapture = () => {};
+"""
+# Each gesture is its fingers' first and last places.
+PLAY = f"""async (gestures) => {{
+  const canvas = document.querySelector("canvas"), cameras = [];
+  for (const fingers of gestures) {{
+    for (const [type, end] of [["pointerdown", 0], ["pointermove", 1], ["pointerup", 1]])
+      for (const [pointerId, places] of fingers.entries()) {{
+        const [clientX, clientY] = places[end];
+        canvas.dispatchEvent(new PointerEvent(type, {{ pointerId, clientX, clientY, isPrimary: !pointerId }}));
+      }}
+    await new Promise(requestAnimationFrame);
+    cameras.push((() => {{ {READ_CAMERA} }})());
+  }}
+  return cameras;
+}}"""
 # Those that are off the screen, under something else, or too narrow for their words.
 UNUSABLE = """() => [...document.querySelectorAll("button, input, select, [role=slider]")].filter((control) => {
   const { left, right, top, bottom, width } = control.getBoundingClientRect();
@@ -100,6 +123,23 @@ def test_a_room_is_explained_walked_through_and_left_by_a_labelled_way(browser, 
         tab.press("Tour")
         tab.press("Stop tour")
         assert np.linalg.norm(tab.camera()[1][:3, 3] - nearer[:3, 3]) > 0.3
+
+
+@pytest.mark.parametrize("place", [ROOM, STILL_LIFE], ids=["room", "object"])
+def test_200_random_gestures_never_lose_the_camera(browser, box, place, request):
+    random = np.random.default_rng(0)
+    swipes = random.uniform(0, (320, 560), (200, 2, 2, 2))
+    kinds = zip(swipes, random.integers(3, size=200), strict=True)
+    gestures = [[both[:1], both, both[:1, [0, 0]]][kind].tolist() for both, kind in kinds]  # drag, pinch, tap
+    with viewer(browser, box, place.save(box.data / request.node.callspec.id), script=UNDRAWN) as tab:
+        expect(tab.button("Measure")).to_be_enabled()
+        tab.page.wait_for_selector("canvas[data-camera]")
+        cameras = list(map(camera_of, tab.page.evaluate(PLAY, gestures)))
+    eyes, backend = np.array([pose[:3, 3] for _, pose in cameras]), CpuBackend()
+    backend.append(place.gaussians)
+    assert place.is_open(eyes).all()
+    assert min(backend.render(lens.resized(16, 28), pose).alpha.mean() for lens, pose in cameras) > 0.1
+    assert np.ptp(eyes[:, ::2], axis=0).min() > 1 and len(np.unique(eyes.round(1), axis=0)) > 40
 
 
 def test_from_above_the_ceiling_is_gone_and_the_scale_bar_is_true(browser, box, room):
