@@ -28,6 +28,7 @@ _THUMBNAIL_SIDE = 640
 _BREADTH_POWER = 0.7  # a scene twice as broad gets less than twice the steps
 _FULL_KEYFRAMES = 20  # a segment with fewer gets fewer steps
 _GROW_FROM, _GROW_SHARE = 0.2, 0.3  # for an added walk: its place in the schedule, and the steps that any one takes
+_GROW_VISITS = 5  # with fewer, the old part does not recover from the schedule's rough start
 _LITTLE = 0.1  # of the keyframes
 _COARSE_COST = 0.4  # of a step, against a full-size one
 _RESEEDING_COST, _SHOWN_FROM = 0.12, 0.1  # shares of the work
@@ -89,6 +90,7 @@ class _FinalFit:
     run: Run
     start: float = 0.0  # where in the schedule to begin
     share: float = 1.0  # of the recipe's steps
+    visits: int = 0  # steps for each view, at least
 
     @classmethod
     def of(cls, run: Run, scene: Draft, resized: bool) -> Self:
@@ -97,7 +99,7 @@ class _FinalFit:
         if resized or new == 1 or not run.was.finished:
             return cls(run)
         if run.was.awaits_reading:
-            return cls(run, _GROW_FROM, _GROW_SHARE + (1 - _GROW_SHARE) * new)
+            return cls(run, _GROW_FROM, _GROW_SHARE + (1 - _GROW_SHARE) * new, _GROW_VISITS)
         return cls(run, run.resources.recipe.schedule.resume_from if new < _LITTLE else _GROW_FROM)
 
     def fitted(self, drafts: list[Draft]) -> Iterator[Segment]:
@@ -112,12 +114,17 @@ class _FinalFit:
             keys = set(trainer.views.keys()) - (draft.fitted if self.start else set())
             if keys and not (self.run.live and plan.live_seconds < _WORTH_RESEEDING):
                 trainer.reseed(keys, plan, breadths[i], self.run.resources.net, report.reseeding)
-            trainer.finish(plan, breadths[i], self._reported(self._progress(sizes[i]), plan, report), draft.rough_poses)
+            trainer.finish(
+                plan,
+                breadths[i],
+                self._reported(self._progress(sizes[i], len(trainer.views)), plan, report),
+                draft.rough_poses,
+            )
             yield _segment(draft, before)
 
-    def _progress(self, size: float) -> Iterator[float]:
+    def _progress(self, size: float, views: int) -> Iterator[float]:
         plan, began = self.run.resources.recipe, time.monotonic()
-        steps = max(1, round(plan.steps * self.share * size * self.run.resources.hardware.effort))
+        steps = max(1, self.visits * views, round(plan.steps * self.share * size * self.run.resources.hardware.effort))
         for step in range(steps):
             late = (time.monotonic() - began) / (plan.live_seconds * size) if self.run.live else 0.0
             if late >= 1 or self.run.stop.is_set():

@@ -237,6 +237,7 @@ def test_a_scan_of_format_1_is_refined_and_added_to(tmp_path, clips, resources, 
     if name == "interrupted":
         assert refine(folder, resources, ignore).state is State.DONE
         assert pycolmap.Reconstruction(folder.path / "sparse/0").num_points3D() > 300
+    before = score(folder, 8)
     record = add_files(folder, [clips["second"]], resources, ignore)
     assert (record.format, record.state, record.counts.segments, record.counts.frames) == (2, State.DONE, 1, 24)
-    assert min(score(folder, 8), score(folder, 16)) > 19
+    assert score(folder, 8) > before - 0.5 and score(folder, 16) > 19
