@@ -17,8 +17,8 @@ from ...capture.keyframe import Keyframe
 
 CLIPPED = 250
 _SHARPNESS_SIDE, _THUMBNAIL_SIDE = 320, 80
-_RIVALS = 9  # consecutive keyframes, which show much the same
-_BLURRED, _SHARP, _LEAST_WEIGHT = 0.7, 0.8, 0.03  # the first two are shares of the sharpest rival's sharpness
+_RIVALS = 7  # consecutive keyframes, which show much the same
+_BLURRED, _SHARP, _LEAST_WEIGHT = 0.68, 0.78, 0.03  # the first two are shares of the sharpest rival's sharpness
 _GAPS = 1, 2, 4, 8  # between the keyframes that are compared
 _ACROSS_CLIPS, _OTHER_LIGHT = 7, 0.05  # pairs that give a clip's level; the least log gain that counts
 _DARK, _MIN_SHARED = 20, 12

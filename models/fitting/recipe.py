@@ -14,8 +14,8 @@ class ShapeLimits:
     """Beyond these a Gaussian may fit the photos, but spoils other views."""
 
     length: float = 10  # of the longest axis over the second: more is a needle
-    thickness: float = 0.2  # of the shortest axis over the second: a surface is flat
-    angle: float = 0.06  # of a scale over the distance from the walk: more is fog
+    thickness: float = 0.25  # of the shortest axis over the second: a surface is flat
+    angle: float = 0.1  # of a scale over the distance from the walk: more is fog
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Schedule:
     """
 
     first_count: float = 0.5  # the share of the final count that is seeded
-    harmonics_from: float = 0.25
+    harmonics_from: float = 0.1
     coarse_until: float = 0.4  # half-size images
     resume_from: float = 0.55  # where a scene that is already sharp enters
     full_count_at: float = 0.6
@@ -71,7 +71,7 @@ class Recipe:
         """Larger images have less detail in each pixel, so they get fewer Gaussians for each, and more coarse steps."""
         octaves = max(0.0, log2(long_side / _USUAL_SIDE))
         schedule = replace(self.schedule, coarse_until=min(0.75, self.schedule.coarse_until + 0.2 * octaves))
-        return replace(self, density=self.density * 0.65**octaves, schedule=schedule)
+        return replace(self, density=self.density * 0.75**octaves, schedule=schedule)
 
     def stage(self, progress: float, rough_poses: bool = False) -> Stage:
         """The step at a `progress` of the final fit from 0 to 1."""
@@ -92,7 +92,7 @@ class Recipe:
 
 
 FAST = Recipe(170, 0.1, 2, 0.01, 1.2, StereoSettings(sweeps=(3, 2), sources=3), Schedule(0.75, coarse_until=0.45))
-BALANCED = Recipe(steps=760, density=0.16, degree=3, harmonics_rate=0.005, live_seconds=12)
+BALANCED = Recipe(steps=800, density=0.16, degree=3, harmonics_rate=0.007, live_seconds=12)
 BEST = Recipe(steps=3000, density=0.3, degree=3, harmonics_rate=0.003, live_seconds=90)
 
 # While frames arrive, seeds are round and their depths are rough, so they have further to go.
