@@ -9,7 +9,7 @@ demo: .venv/.base $(if $(GPU),.venv/.gpu)
 	$(BIN)/walksplat demo $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
