@@ -86,15 +86,14 @@ class Window:
         self.find("//canvas[@aria-busy='false' and @data-splats > 0]")
         return camera_of(self.driver.execute_script(READ_CAMERA))
 
-    def picture(self):
-        """What the scene's canvas shows, RGB, without the controls that lie over it."""
+    def shows(self, is_right):
+        """Waits until the scene's RGB picture is right. A screenshot can predate the hiding of the controls."""
         hide = (
             "for (const part of document.querySelectorAll('.screen > :not(.stage)')) part.style.opacity = arguments[0]"
         )
         self.driver.execute_script(hide, "0")
-        picture = decode(self.driver.get_screenshot_as_png())
+        self.wait(lambda: is_right(decode(self.driver.get_screenshot_as_png())))
         self.driver.execute_script(hide, "")
-        return picture
 
     def pointer(self, x=0, y=0):
         """Actions that begin so many pixels from the picture's middle."""

@@ -32,7 +32,8 @@ def engine(request, tmp_path_factory):
 def assert_draws_the_room(window):
     lens, pose = window.camera()
     expected = next(Viewpoints(lens, [pose]).renders(ROOM.gaussians)).colour
-    assert expected.mean() > 0.2 and np.abs(window.picture() / 255 - expected).mean() < 0.03
+    assert expected.mean() > 0.2
+    window.shows(lambda picture: np.abs(picture / 255 - expected).mean() < 0.03)
 
 
 def test_a_scan_is_opened_walked_through_measured_cropped_and_downloaded(box, engine):
